@@ -1,0 +1,41 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+PROTOS = $(wildcard protos/vendsight/protos/v1/*.proto)
+# Stubs refuse a runtime older than their generator, so the oldest supported one makes them.
+GENERATOR = .venv-stubs
+PROTOC = PATH="$(GENERATOR)/bin:$$PATH" python -m grpc_tools.protoc -I protos
+
+.PHONY: install demo test lint stubs check-stubs
+
+install: $(VENV)/.installed
+
+demo: install
+	$(BIN)/vendsight demo
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/buf lint
+
+stubs: $(GENERATOR)/.installed
+	$(PROTOC) $(foreach kind,python grpc_python mypy mypy_grpc,--$(kind)_out=$(or $(OUT),protos)) $(PROTOS)
+
+check-stubs:
+	out=$$(mktemp -d) && $(MAKE) stubs OUT=$$out && \
+	diff -r -x '*.proto' -x __init__.py -x __pycache__ $$out/vendsight protos/vendsight && rm -r $$out
+
+$(VENV)/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[edge,server,trainer,dev]'
+	touch $@
+
+$(GENERATOR)/.installed:
+	$(PYTHON) -m venv $(GENERATOR)
+	$(GENERATOR)/bin/pip install --quiet grpcio-tools==1.66.2 mypy-protobuf==3.6.0 protobuf==5.29.6
+	touch $@

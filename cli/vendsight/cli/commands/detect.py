@@ -1,0 +1,42 @@
+"""`detect`."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vendsight.cli.options import BundleArgument, Json, group
+
+app = group()
+log = logging.getLogger(__name__)
+
+
+@app.command()
+def detect(
+    bundle: BundleArgument,
+    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Images, folders, videos or cameras.")],
+    save: Annotated[bool, typer.Option("--save", help="Draw the boxes, and write the pictures.")] = False,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FOLDER", help="For --save.  [default: vendsight-detect]")
+    ] = None,
+    backend: Annotated[str, typer.Option(help="auto, or one back end by name.")] = "auto",
+    as_json: Json = False,
+) -> None:
+    """Find products, and print a line for each frame."""
+    from vendsight.cli.frames import Pictures, print_frame
+    from vendsight.core.detector import Detector
+    from vendsight.core.drawing import draw_detections
+    from vendsight.edge.sources import read_frames
+
+    detector = Detector.load(bundle, backend)
+    log.info("Running on %s.", detector.backend)
+    pictures = Pictures(output or Path("vendsight-detect")) if save or output else None
+    for source in sources:
+        for frame in read_frames(source):
+            detections = detector(frame.image)
+            print_frame(frame, detections, detector.names, as_json)
+            if pictures:
+                pictures.save(frame, draw_detections(frame.image, detections, detector.names))
+    if pictures:
+        log.info("The pictures are in %s.", pictures.folder)

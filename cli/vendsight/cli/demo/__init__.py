@@ -1,0 +1,1 @@
+"""A cabinet that the project draws itself, so that the demo needs no data."""

@@ -1,0 +1,32 @@
+"""`demo`: draw a cabinet, train on it, change the scene, and let the fleet recover."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vendsight.cli.demo.cabinet import write_dataset
+from vendsight.cli.simulation.run import Scenario, run_simulation
+from vendsight.core.progress import Progress, silent
+from vendsight.trainer.datasets.reader import read_dataset
+from vendsight.trainer.training.pipeline import Plan, train
+
+log = logging.getLogger(__name__)
+
+
+def prepare(folder: Path, seed: int, progress: Progress = silent) -> Scenario:
+    """Both datasets, and a model that knows only the first."""
+    rng = np.random.default_rng(seed)
+    log.info("Drawing a cabinet of nine look-alike products. None of these pictures is a photograph.")
+    base = write_dataset(folder / "base", rng, in_field=False, train=128, val=48)
+    field = write_dataset(folder / "field", rng, in_field=True, train=60, val=48)
+    plan = Plan(from_scratch=True, imgsz=192, epochs=40, weak_recipe="none", seed=seed)
+    train(read_dataset(base), plan, folder / "start", progress)
+    return Scenario(folder / "start", base, field, seed=seed, steps=200)
+
+
+def run_demo(output: Path, seed: int, progress: Progress = silent) -> dict[str, Any]:
+    scenario = prepare(output, seed, progress)
+    log.info("Moving the cabinet: a glass shelf over stickers, under a violet lamp.")
+    return run_simulation(scenario, output, progress) | {"pictures": "drawn"}

@@ -1,0 +1,28 @@
+"""Errors that a user can mend, as one plain message."""
+
+import sys
+
+from vendsight.core.errors import VendsightError
+
+_EXTRAS = {
+    "edge": ["onnxruntime"],
+    "server": ["alembic", "apscheduler", "grpc_health", "grpc_reflection", "sqlalchemy"],
+    "trainer": ["faster_coco_eval", "jinja2", "matplotlib", "onnx", "safetensors", "torch", "ultralytics"],
+}
+
+
+def describe(error: Exception) -> str | None:
+    """None for a fault of the program's own, which keeps its traceback."""
+    if isinstance(error, VendsightError):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    if isinstance(error, ModuleNotFoundError):
+        for extra, modules in _EXTRAS.items():
+            if (error.name or "").partition(".")[0] in modules:
+                return f"this command needs the `{extra}` extra: pip install 'vendsight[{extra}]'"
+    if "grpc" in sys.modules and isinstance(error, sys.modules["grpc"].RpcError):
+        from vendsight.core.channel import describe_failure
+
+        return describe_failure(error)
+    return None

@@ -1,0 +1,1 @@
+"""A whole fleet on loopback, fed from a dataset."""

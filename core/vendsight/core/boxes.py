@@ -1,0 +1,58 @@
+"""Geometry of boxes, given as (N, 4) arrays of x1, y1, x2, y2."""
+
+import numpy as np
+
+from vendsight.core.arrays import Array
+
+_TINY = 1e-9
+
+
+def area(xyxy: Array) -> Array:
+    return (xyxy[..., 2] - xyxy[..., 0]) * (xyxy[..., 3] - xyxy[..., 1])
+
+
+def intersection(a_xyxy: Array, b_xyxy: Array) -> Array:
+    """(N, M) areas that each box of `a` shares with each box of `b`."""
+    a, b = a_xyxy[:, None], b_xyxy[None]
+    sides = np.maximum(np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2]), 0)
+    return sides[..., 0] * sides[..., 1]
+
+
+def iou(a_xyxy: Array, b_xyxy: Array) -> Array:
+    """(N, M) intersection over union."""
+    shared = intersection(a_xyxy, b_xyxy)
+    return shared / (area(a_xyxy)[:, None] + area(b_xyxy) - shared + _TINY)
+
+
+def share_inside(a_xyxy: Array, b_xyxy: Array) -> Array:
+    """(N, M) share of each box of `a` that lies inside each box of `b`."""
+    return intersection(a_xyxy, b_xyxy) / (area(a_xyxy)[:, None] + _TINY)
+
+
+def distance_iou(a_xyxy: Array, b_xyxy: Array) -> Array:
+    """(N, M) IoU − d²/c²: d joins the centres, c is the diagonal of the box around both."""
+    a, b = a_xyxy[:, None], b_xyxy[None]
+    apart = (a[..., :2] + a[..., 2:] - b[..., :2] - b[..., 2:]) / 2
+    around = np.maximum(a[..., 2:], b[..., 2:]) - np.minimum(a[..., :2], b[..., :2])
+    return iou(a_xyxy, b_xyxy) - (apart**2).sum(-1) / ((around**2).sum(-1) + _TINY)
+
+
+def clip(xyxy: Array, size_wh: tuple[float, float]) -> Array:
+    return np.clip(xyxy, 0, np.array(size_wh * 2, dtype=xyxy.dtype))
+
+
+def scale(xyxy: Array, from_wh: tuple[float, float], to_wh: tuple[float, float]) -> Array:
+    """The same boxes on a resized picture."""
+    return (xyxy * np.tile(np.divide(to_wh, from_wh), 2)).astype(np.float32)
+
+
+def grow(xyxy: Array, margin: float) -> Array:
+    """Push every side out by `margin` times the box's own width or height."""
+    reach = (xyxy[..., 2:] - xyxy[..., :2]) * margin
+    return np.concatenate([xyxy[..., :2] - reach, xyxy[..., 2:] + reach], axis=-1)
+
+
+def region(xyxy: Array) -> tuple[slice, slice]:
+    """The rows and columns of an image that one box covers."""
+    x1, y1, x2, y2 = (max(round(float(value)), 0) for value in xyxy)
+    return slice(y1, y2), slice(x1, x2)

@@ -1,0 +1,114 @@
+"""The bundle: a model folder whose manifest names and hashes every other file in it."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from vendsight.core.errors import BundleError, InputError, describe_invalid
+from vendsight.core.files import sha256_file
+from vendsight.core.nms import Suppression
+
+FORMAT_VERSION = 1
+
+MANIFEST = "manifest.json"
+MODEL = "model.onnx"
+PROBE = "probe.npz"
+ARCHITECTURE = "architecture.json"
+WEIGHTS = "weights.safetensors"
+
+EDGE_FILES = (MODEL, PROBE)  # all that a device fetches
+ALL_FILES = (*EDGE_FILES, ARCHITECTURE, WEIGHTS)
+
+
+class FileEntry(BaseModel):
+    sha256: str = Field(pattern="^[0-9a-f]{64}$")
+    size: int = Field(ge=0)
+
+    @classmethod
+    def of(cls, path: Path) -> "FileEntry":
+        return cls(sha256=sha256_file(path), size=path.stat().st_size)
+
+
+class Manifest(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format_version: int = FORMAT_VERSION
+    architecture: str
+    names: list[str] = Field(min_length=1)
+    imgsz: int = Field(ge=32, le=4096)  # the input's long side; the short side follows the camera
+    stride: int = Field(ge=1)
+    thresholds: list[Annotated[float, Field(gt=0, le=1)]]  # one for each name
+    nms: Suppression = Suppression()
+    weak_classes: list[str] = []  # weakest first
+    parent: str | None = None  # SHA-256 of the manifest that this one was tuned from
+    metrics: dict[str, float] = {}
+    files: dict[str, FileEntry]
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> "Manifest":
+        if len(set(self.names)) != len(self.names):
+            raise ValueError("class names repeat")
+        if len(self.thresholds) != len(self.names):
+            raise ValueError(f"expected {len(self.names)} thresholds, got {len(self.thresholds)}")
+        if set(self.files) != set(ALL_FILES):
+            raise ValueError(f"expected the files {sorted(ALL_FILES)}, got {sorted(self.files)}")
+        return self
+
+    @classmethod
+    def parse(cls, data: bytes, where: str = MANIFEST) -> "Manifest":
+        try:
+            fields = json.loads(data)
+            if isinstance(fields, dict) and fields.get("format_version") != FORMAT_VERSION:
+                raise BundleError(
+                    f"{where}: bundle format {fields.get('format_version')}, but this Vendsight reads {FORMAT_VERSION}"
+                )
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise BundleError(f"{where}: {describe_invalid(error)}") from None
+        except (ValueError, RecursionError) as error:
+            raise BundleError(f"{where}: not JSON ({error})") from None
+
+    def save(self, folder: Path) -> None:
+        (folder / MANIFEST).write_text(self.model_dump_json(indent=1), encoding="utf-8")
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: str | Path) -> "Bundle":
+        folder = Path(folder)
+        if not (folder / MANIFEST).is_file():
+            hint = "; make one from it with `vendsight export`" if folder.suffix == ".pt" else ""
+            raise BundleError(f"{folder} is not a bundle (a folder with a {MANIFEST}){hint}")
+        return cls(folder, Manifest.parse((folder / MANIFEST).read_bytes(), str(folder / MANIFEST)))
+
+    @property
+    def sha256(self) -> str:
+        """Identifies the whole bundle, since the manifest hashes the rest."""
+        return sha256_file(self.folder / MANIFEST)
+
+    def verified(self, name: str) -> Path:
+        """The path of one file, after checking it against the manifest."""
+        path = self.folder / name
+        if not path.is_file():
+            raise BundleError(f"{path} is missing from the bundle")
+        if sha256_file(path) != self.manifest.files[name].sha256:
+            raise BundleError(f"{path} does not match the SHA-256 in its manifest: it is damaged or altered")
+        return path
+
+
+def check_output(folder: Path) -> None:
+    """Refuse to write a bundle over anything but an empty folder or another bundle."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file; a bundle is a folder")
+    if not folder.exists():
+        return
+    present = {path.name for path in folder.iterdir()}
+    if folder.resolve() == Path.cwd() or present not in (set(), {MANIFEST, *ALL_FILES}):
+        raise InputError(f"{folder} is in use for more than a bundle; give a new folder")

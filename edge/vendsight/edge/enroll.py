@@ -1,0 +1,28 @@
+"""Trading a token for this device's own certificate."""
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+
+from vendsight.core.channel import DEADLINE, open_channel
+from vendsight.core.credentials import Credentials, key_pem, load_key, new_key
+from vendsight.core.files import sole_user, write_atomic
+from vendsight.edge.config import EdgeSettings
+from vendsight.protos.v1.device_pb2 import EnrollRequest, EnrollResponse
+from vendsight.protos.v1.device_pb2_grpc import EnrollmentServiceStub
+
+
+def enroll(token: str, settings: EdgeSettings) -> EnrollResponse:
+    """Safe to repeat. Earlier credentials are replaced only on success; the spool and bundles stay."""
+    invitation = Credentials.from_token(token)
+    with sole_user(settings.home, "agent"):
+        key_file = settings.home / "device.key"
+        if not key_file.exists():  # on disk first: if the answer is lost, only this key can ask again
+            write_atomic(key_file, key_pem(new_key()).encode())
+        key = load_key(key_file.read_text())
+        request = x509.CertificateSigningRequestBuilder(x509.Name([])).sign(key, hashes.SHA256())
+        with open_channel(invitation) as channel:
+            message = EnrollRequest(certificate_request=request.public_bytes(serialization.Encoding.PEM))
+            reply = EnrollmentServiceStub(channel).Enroll(message, timeout=DEADLINE)
+        own = {"certificate": reply.certificate.decode(), "key": key_pem(key), "release_key": reply.release_key.hex()}
+        invitation.model_copy(update=own).save(settings.credentials_file)
+    return reply

@@ -1,0 +1,1 @@
+"""The central server: devices, samples, versions, releases and rounds."""

@@ -1,0 +1,91 @@
+"""Starting and stopping the server."""
+
+import asyncio
+import socket
+import threading
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from vendsight.core.channel import KEEPALIVE_MS
+from vendsight.core.errors import StateError
+from vendsight.core.files import sole_user
+from vendsight.protos.v1 import blob_pb2_grpc, device_pb2_grpc, operator_pb2_grpc, trainer_pb2_grpc
+from vendsight.server.authority import Identity, Role
+from vendsight.server.config import ServerSettings
+from vendsight.server.rpc.blob import BlobService
+from vendsight.server.rpc.desired import DesiredState
+from vendsight.server.rpc.device import DeviceService, EnrollmentService
+from vendsight.server.rpc.guard import Guard
+from vendsight.server.rpc.operator import OperatorService
+from vendsight.server.rpc.trainer import TrainerService
+from vendsight.server.schedule import start_scheduler
+from vendsight.server.store.home import Home
+
+_OPTIONS = [
+    ("grpc.so_reuseport", 0),  # or a second server would share the port without a word
+    ("grpc.keepalive_time_ms", 2 * KEEPALIVE_MS),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.http2.min_ping_interval_without_data_ms", KEEPALIVE_MS // 2),
+]
+_EVERYWHERE = ("0.0.0.0", "[::]")
+_SERVICES = [f"vendsight.protos.v1.{name}Service" for name in ("Enrollment", "Device", "Trainer", "Operator", "Blob")]
+
+
+@contextmanager
+def running_server(settings: ServerSettings) -> Iterator[str]:
+    """Serve on a thread of its own for the length of the block. Gives the address that it listens on."""
+    with ExitStack() as stack:
+        stack.enter_context(sole_user(settings.home, "server"))
+        home = Home(settings)
+        stack.callback(home.database.close)
+        loop = asyncio.new_event_loop()
+        thread = threading.Thread(target=loop.run_forever, name="server", daemon=True)
+        thread.start()
+        stack.callback(thread.join)
+        stack.callback(loop.call_soon_threadsafe, loop.stop)
+        serving = _serving(home)
+        address = asyncio.run_coroutine_threadsafe(serving.__aenter__(), loop).result()
+        stack.callback(lambda: asyncio.run_coroutine_threadsafe(serving.__aexit__(None, None, None), loop).result())
+        rounds = settings.rounds
+        stack.callback(start_scheduler(home.rounds.open_if_due, rounds.interval_minutes, rounds.cron).shutdown)
+        yield address
+
+
+@asynccontextmanager
+async def _serving(home: Home) -> AsyncIterator[str]:
+    server = grpc.aio.server(interceptors=[Guard(home.devices)], options=_OPTIONS)
+    tls = grpc.ssl_server_credentials([home.authority.server_identity()], home.authority.certificate.encode(), True)
+    try:
+        host, port = home.settings.listen.rpartition(":")[0], server.add_secure_port(home.settings.listen, tls)
+    except RuntimeError:
+        raise StateError(f"cannot listen on {home.settings.listen}: it is in use, or not this machine's") from None
+    public = home.settings.advertise or f"{socket.gethostname() if host in _EVERYWHERE else host}:{port}"
+    for role in (Role.OPERATOR, Role.TRAINER):
+        local = f"{'127.0.0.1' if host in _EVERYWHERE else host}:{port}"
+        home.authority.issue(Identity(role, "local"), local).save(home.settings.home / f"{role.value}.json")
+
+    desired, checks = DesiredState(home), health.aio.HealthServicer()
+    device_pb2_grpc.add_EnrollmentServiceServicer_to_server(EnrollmentService(home), server)
+    device_pb2_grpc.add_DeviceServiceServicer_to_server(DeviceService(home, desired), server)
+    trainer_pb2_grpc.add_TrainerServiceServicer_to_server(TrainerService(home), server)
+    operator_pb2_grpc.add_OperatorServiceServicer_to_server(OperatorService(home, public), server)
+    blob_pb2_grpc.add_BlobServiceServicer_to_server(BlobService(home.blobs), server)
+    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
+    reflection.enable_server_reflection([*_SERVICES, health.SERVICE_NAME], server)
+    for service in _SERVICES:
+        await checks.set(service, health_pb2.HealthCheckResponse.SERVING)
+
+    await server.start()
+    following = asyncio.create_task(desired.follow())
+    try:
+        yield f"{host}:{port}"
+    finally:
+        await checks.enter_graceful_shutdown()
+        await server.stop(0.5)
+        following.cancel()
+        await asyncio.wait(asyncio.all_tasks() - {asyncio.current_task()}, timeout=5)
+        await asyncio.get_running_loop().shutdown_default_executor()

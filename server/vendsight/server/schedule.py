@@ -1,0 +1,52 @@
+"""When to ask whether a round is due."""
+
+import re
+from collections.abc import Callable
+from datetime import datetime, timezone
+from typing import Any
+
+from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.triggers.combining import OrTrigger
+from apscheduler.triggers.cron import CronTrigger
+from apscheduler.triggers.interval import IntervalTrigger
+
+_WEEKDAYS = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"]
+_ANCHOR = datetime(2020, 1, 1, tzinfo=timezone.utc)  # so that restarts cannot put a long interval off for ever
+
+
+def cron_trigger(line: str) -> Any:
+    """A trigger that reads a line as cron does. APScheduler alone takes weekday 0 for Monday."""
+    fields = line.split()
+    if len(fields) != 5:
+        raise ValueError(f"expected five fields (minute hour day month weekday), got {line!r}")
+    minute, hour, day, month, weekday = fields
+    common, weekdays = {"minute": minute, "hour": hour, "month": month}, _weekday_names(weekday)
+    if day.startswith("*") or weekday.startswith("*"):
+        return CronTrigger(day=day, day_of_week=weekdays, **common)
+    return OrTrigger([CronTrigger(day=day, **common), CronTrigger(day_of_week=weekdays, **common)])
+
+
+def _weekday_names(field: str) -> str:
+    numbered = field.lower().replace("*", "0-6").replace("-sun", "-7")
+    for number, name in enumerate(_WEEKDAYS):
+        numbered = numbered.replace(name, str(number))
+    names = []
+    for part in numbered.split(","):
+        match = re.fullmatch(r"([0-7])(?:-([0-7]))?(?:/([1-7]))?", part)
+        days = (
+            range(int(match[1]), int(match[2] or (6 if match[3] else match[1])) + 1, int(match[3] or 1))
+            if match
+            else ()
+        )
+        if not days:
+            raise ValueError(f"expected weekdays from 0 (Sunday) to 7, or their names, got {field!r}")
+        names += [_WEEKDAYS[day % 7] for day in days]
+    return ",".join(names)
+
+
+def start_scheduler(job: Callable[[], object], interval_minutes: float, cron: str | None) -> Any:
+    trigger = cron_trigger(cron) if cron else IntervalTrigger(seconds=interval_minutes * 60, start_date=_ANCHOR)
+    scheduler = BackgroundScheduler()
+    scheduler.add_job(job, trigger, misfire_grace_time=None, coalesce=True)  # late is better than skipped
+    scheduler.start()
+    return scheduler

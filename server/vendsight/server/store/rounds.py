@@ -1,0 +1,155 @@
+"""Rounds as leased rows: at most one is open, and it ends once, whichever trainers come and go."""
+
+import logging
+import secrets
+import time
+from typing import Any
+
+from sqlalchemy import Connection, Row, func, insert, select, update
+
+from vendsight.core.errors import NotFoundError, StateError
+from vendsight.protos.v1 import operator_pb2 as pb
+from vendsight.protos.v1.trainer_pb2 import Assignment, Lease, PublishCandidateResponse, Verdict
+from vendsight.server.config import RoundSettings
+from vendsight.server.store.database import Database, read_page
+from vendsight.server.store.samples import count_new_labels
+from vendsight.server.store.schema import labels, releases, rounds
+from vendsight.server.store.times import timestamp
+from vendsight.server.store.versions import Versions, newest_release, read_version, require_release
+
+log = logging.getLogger(__name__)
+
+_MAX_ATTEMPTS = 3  # a round that kills its trainers must not block the next for ever
+_MAX_TEXT = 2000
+_OPEN = select(rounds).where(rounds.c.is_open)
+
+
+class Rounds:
+    def __init__(self, database: Database, versions: Versions, settings: RoundSettings) -> None:
+        self._database, self._versions, self._settings = database, versions, settings
+
+    def open_if_due(self) -> None:
+        with self._database.write() as connection:
+            if newest_release(connection) is None or connection.execute(_OPEN).first():
+                return
+            seen = connection.scalar(select(func.max(rounds.c.last_label))) or 0
+            if count_new_labels(connection, after=seen) >= self._settings.min_new_labels:
+                _open(connection, "schedule")
+
+    def start(self) -> pb.Round:
+        with self._database.write() as connection:
+            require_release(connection)
+            if not count_new_labels(connection, after=0):
+                raise StateError("there is nothing to learn from yet; label samples with `vendsight samples label`")
+            return _to_wire(connection.execute(_OPEN).first() or _open(connection, "operator"))
+
+    def claim(self) -> Assignment | None:
+        with self._database.write() as connection:
+            row = connection.execute(_OPEN).first()
+            if row is None or (row.lease_ends_at or 0) > time.time():
+                return None
+            if row.attempts >= _MAX_ATTEMPTS:
+                _close(connection, row, pb.ROUND_STATE_FAILED, f"{row.attempts} trainers took it and stopped answering")
+                return None
+            release, lease = require_release(connection), Lease(round=row.number, id=secrets.token_hex(16))
+            claimed = {"state": pb.ROUND_STATE_RUNNING, "attempts": row.attempts + 1, "release": release.sequence}
+            leased = {"lease_id": lease.id, "lease_ends_at": self._lease_end(), "last_label": _last_label(connection)}
+            _change(connection, row, **claimed, **leased)
+            incumbent = read_version(connection, release.version)
+        return Assignment(
+            lease=lease,
+            lease_seconds=self._settings.lease_seconds,
+            incumbent_sha256=incumbent.manifest_sha256,
+            baseline_sha256=incumbent.baseline_sha256,
+            dataset_sha256=incumbent.dataset_sha256,
+            steps=self._settings.steps,
+            seed=self._settings.seed * 1000 % 2**62 + row.number,
+        )
+
+    def renew(self, lease: Lease, task: str, done: int = 0, total: int = 0) -> None:
+        with self._database.write() as connection:
+            progress = {"task": task[:_MAX_TEXT], "done": done, "total": total}
+            _change(connection, _held(connection, lease), lease_ends_at=self._lease_end(), progress=progress)
+
+    def fail(self, lease: Lease, reason: str) -> None:
+        with self._database.write() as connection:
+            _close(connection, _held(connection, lease), pb.ROUND_STATE_FAILED, reason)
+
+    def finish(self, lease: Lease, manifest_sha256: str, verdict: Verdict) -> PublishCandidateResponse:
+        with self._database.write() as connection:
+            row = _read(connection, lease.round)
+            if row.candidate and row.lease_id == lease.id:  # the first answer was lost
+                return PublishCandidateResponse(version=row.candidate, released=row.state == pb.ROUND_STATE_RELEASED)
+            row = _held(connection, lease)
+            started_from = connection.execute(select(releases.c.version).filter_by(sequence=row.release)).scalar_one()
+            parent = read_version(connection, started_from)
+            lineage = {"baseline_sha256": parent.baseline_sha256, "dataset_sha256": parent.dataset_sha256}
+            candidate = self._versions.add(connection, manifest_sha256, parent=parent.number, **lineage)
+            released, reason = verdict.passed, verdict.reason
+            if released and (current := require_release(connection).version) != parent.number:
+                released, reason = False, f"An operator released version {current} while this round ran. {reason}"
+            if released:
+                self._versions.release(connection, candidate, f"round {row.number}")
+            state = pb.ROUND_STATE_RELEASED if released else pb.ROUND_STATE_REFUSED
+            _close(connection, row, state, reason, candidate=candidate, scores=dict(verdict.scores))
+        return PublishCandidateResponse(version=candidate, released=released)
+
+    def get(self, number: int) -> pb.Round:
+        with self._database.read() as connection:
+            return _to_wire(_read(connection, number))
+
+    def page(self, token: str) -> pb.ListRoundsResponse:
+        with self._database.read() as connection:
+            rows, next_token = read_page(connection, select(rounds), rounds.c.number, token)
+        return pb.ListRoundsResponse(rounds=map(_to_wire, rows), next_page_token=next_token)
+
+    def _lease_end(self) -> float:
+        return time.time() + self._settings.lease_seconds
+
+
+def _last_label(connection: Connection) -> int:
+    return connection.scalar(select(func.max(labels.c.number))) or 0
+
+
+def _open(connection: Connection, opened_by: str) -> Row[Any]:
+    row = {"state": pb.ROUND_STATE_WAITING, "is_open": True, "attempts": 0, "last_label": _last_label(connection)}
+    opening = insert(rounds).values(**row, opened_by=opened_by, opened_at=time.time())
+    opened = connection.execute(opening.returning(rounds)).one()
+    log.info("Round %d opened by the %s.", opened.number, opened_by)
+    return opened
+
+
+def _read(connection: Connection, number: int) -> Row[Any]:
+    if (row := connection.execute(select(rounds).where(rounds.c.number == number)).first()) is None:
+        raise NotFoundError(f"there is no round {number}")
+    return row
+
+
+def _held(connection: Connection, lease: Lease) -> Row[Any]:
+    """A lease that has run out still holds until another trainer takes the round."""
+    row = _read(connection, lease.round)
+    if not row.is_open or row.lease_id != lease.id:
+        raise StateError(f"round {lease.round} has ended, or passed to another trainer")
+    return row
+
+
+def _change(connection: Connection, row: Row[Any], **values: Any) -> None:
+    connection.execute(update(rounds).where(rounds.c.number == row.number).values(values))
+
+
+def _close(connection: Connection, row: Row[Any], state: pb.RoundState.ValueType, reason: str, **values: Any) -> None:
+    _change(connection, row, state=state, is_open=None, progress=None, reason=reason[:_MAX_TEXT], **values)
+    log.info("Round %d %s. %s", row.number, pb.RoundState.Name(state).removeprefix("ROUND_STATE_").lower(), reason)
+
+
+def _to_wire(row: Row[Any]) -> pb.Round:
+    return pb.Round(
+        number=row.number,
+        state=row.state,
+        opened_by=row.opened_by,
+        opened_at=timestamp(row.opened_at),
+        candidate=row.candidate,
+        reason=row.reason,
+        scores=row.scores,
+        **(row.progress or {}),
+    )

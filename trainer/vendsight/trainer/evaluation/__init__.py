@@ -1,0 +1,1 @@
+"""Scoring bundles through the detector that cabinets run."""

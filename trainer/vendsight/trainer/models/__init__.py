@@ -1,0 +1,1 @@
+"""Network architectures, and their way into and out of a bundle."""

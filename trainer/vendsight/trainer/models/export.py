@@ -1,0 +1,134 @@
+"""Writing a network as a bundle, with thresholds and scores measured on the exported file."""
+
+import io
+import warnings
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+
+import torch
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from vendsight.core import bundle
+from vendsight.core.arrays import Image
+from vendsight.core.bundle import FileEntry, Manifest
+from vendsight.core.detector import Detector
+from vendsight.core.errors import InputError
+from vendsight.core.files import atomic_folder
+from vendsight.core.images import size_of
+from vendsight.core.letterbox import Letterbox
+from vendsight.core.probe import Probe
+from vendsight.core.progress import Progress
+from vendsight.trainer.datasets.dataset import Dataset
+from vendsight.trainer.evaluation.scoring import Evaluation, load_scenes, observe, score, weakest_first
+from vendsight.trainer.evaluation.thresholds import choose_thresholds
+from vendsight.trainer.models.checkpoint import from_checkpoint
+from vendsight.trainer.models.network import Network
+from vendsight.trainer.scenes.scene import Scene
+
+_PROBE_SIDE = 320  # at most: devices download the probe with every version
+
+
+class Served(nn.Module):
+    """The network as the ONNX file has it: a uint8 BGR image in, boxes and scores out."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network.fused().cpu().to(memory_format=torch.contiguous_format)
+        self.eval()
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        prediction = self.network(image)
+        return prediction.xyxy(), prediction.logits.sigmoid()
+
+
+def export_bundle(
+    network: Network,
+    imgsz: int,
+    folder: Path,
+    validation: Callable[[], Iterable[Scene]],
+    names: list[str],
+    field: Iterable[Scene] = (),
+    parent: str | None = None,
+) -> list[Evaluation]:
+    """Write the bundle, and return its scores on `validation` and on `field` if given. Their class ids index `names`.
+
+    Thresholds and weak classes are chosen on both together.
+    """
+    bundle.check_output(folder)
+    probe_scene = max((scene for scene, _ in zip(validation(), range(8), strict=False)), key=lambda s: len(s.xyxy))
+    with atomic_folder(folder) as draft:
+        manifest = write_files(network, imgsz, draft, probe_scene.image)
+        detector = Detector.load(draft)
+        sets = [outcomes for scenes in (validation(), field) if (outcomes := observe(detector, scenes))]
+        thresholds = choose_thresholds([outcome for outcomes in sets for outcome in outcomes], len(network.names))
+        scores = [score(outcomes, names, thresholds) for outcomes in sets]
+        measured = {
+            "thresholds": [round(float(value), 3) for value in thresholds],
+            "weak_classes": [name for name in weakest_first(*scores) if name in network.names],
+            "metrics": scores[0].headline(),
+            "parent": parent,
+        }
+        manifest.model_copy(update=measured).save(draft)
+    return scores
+
+
+def export_checkpoint(
+    weights: Path, dataset: Dataset, folder: Path, imgsz: int | None, progress: Progress
+) -> Evaluation:
+    bundle.check_output(folder)
+    network, trained_at = from_checkpoint(weights)
+    dataset, stride = dataset.matched_to(network.names), max(network.strides)
+    validation = partial(load_scenes, dataset.for_scoring(), progress)
+    imgsz = -(-trained_at // stride) * stride if imgsz is None else imgsz  # Ultralytics rounds up too
+    return export_bundle(network, imgsz, folder, validation, dataset.names)[0]
+
+
+def check_imgsz(imgsz: int, stride: int) -> None:
+    if imgsz % stride or not 2 * stride <= imgsz <= 4096:
+        raise InputError(f"the input size must be a multiple of {stride} from {2 * stride} to 4096, got {imgsz}")
+
+
+def write_files(network: Network, imgsz: int, folder: Path, probe_frame: Image) -> Manifest:
+    """A bundle that runs, but has not been measured."""
+    stride = max(network.strides)
+    check_imgsz(imgsz, stride)
+    served = Served(network)
+    image = Letterbox.fit(size_of(probe_frame), min(imgsz, _PROBE_SIDE), stride).apply(probe_frame)
+    batch = torch.from_numpy(image)[None]
+    with torch.no_grad():
+        xyxy, scores = served(batch)
+    Probe.record(image, xyxy[0].numpy(), scores[0].numpy()).save(folder / bundle.PROBE)
+    (folder / bundle.MODEL).write_bytes(_to_onnx(served, batch))
+    (folder / bundle.ARCHITECTURE).write_text(network.architecture.model_dump_json(), encoding="utf-8")
+    weights = {key: value.cpu().contiguous() for key, value in network.state_dict().items()}
+    (folder / bundle.WEIGHTS).write_bytes(save(weights))
+    manifest = Manifest(
+        architecture=network.architecture.name,
+        names=network.names,
+        imgsz=imgsz,
+        stride=stride,
+        thresholds=[0.5] * len(network.names),
+        nms=network.architecture.suppression,
+        files={name: FileEntry.of(folder / name) for name in bundle.ALL_FILES},
+    )
+    manifest.save(folder)
+    return manifest
+
+
+def _to_onnx(served: Served, batch: Tensor) -> bytes:
+    file = io.BytesIO()
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            served,
+            (batch,),
+            file,  # type: ignore[arg-type]
+            input_names=["image"],
+            output_names=["xyxy", "scores"],
+            dynamic_axes={"image": {1: "height", 2: "width"}, "xyxy": {1: "anchors"}, "scores": {1: "anchors"}},
+            opset_version=17,
+            dynamo=False,  # the tracing exporter takes seconds, and a round waits for it
+        )
+    return file.getvalue()

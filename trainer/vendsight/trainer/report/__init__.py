@@ -1,0 +1,1 @@
+"""Looking closely at a bundle: the HTML report, robustness and Grad-CAM."""

@@ -1,0 +1,148 @@
+"""`vendsight trainer`: claims rounds, keeps their leases, and hands back candidates."""
+
+import json
+import logging
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import grpc
+
+from vendsight.core.bundle import Bundle
+from vendsight.core.channel import DEADLINE, TRANSFER_DEADLINE, backoff, describe_failure, is_transient, open_channel
+from vendsight.core.credentials import Credentials
+from vendsight.core.errors import StateError, VendsightError
+from vendsight.core.files import sole_user
+from vendsight.core.transfer import Blobs
+from vendsight.protos.v1 import trainer_pb2 as pb
+from vendsight.protos.v1.trainer_pb2_grpc import TrainerServiceStub
+from vendsight.trainer.rounds.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_RENEW_SECONDS = 1.0  # renewals carry the progress that operators see
+
+
+class Worker:
+    def __init__(self, credentials: Credentials, folder: Path, poll_seconds: float = 2.0) -> None:
+        self._channel = open_channel(credentials)
+        self._stub, self._blobs = TrainerServiceStub(self._channel), Blobs(self._channel)
+        self._workspace, self._poll_seconds = Workspace(folder), poll_seconds
+        self._stopping = threading.Event()
+        self._job: subprocess.Popen[str] | None = None
+        self._progress: dict[str, Any] = {}
+
+    def run(self) -> None:
+        """Work until stopped. A round cut short is left to its lease, so that another trainer takes it."""
+        with sole_user(self._workspace.root, "trainer"), self._channel, suppress(InterruptedError):
+            while not self._stopping.is_set():
+                reply = self._patiently(lambda: self._stub.ClaimRound(pb.ClaimRoundRequest(), timeout=DEADLINE))
+                if reply.HasField("assignment"):
+                    self._take(reply.assignment)
+                self._stopping.wait(self._poll_seconds)
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._kill_job()
+
+    def _take(self, assignment: pb.Assignment) -> None:
+        lease = assignment.lease
+        log.info("Round %d claimed.", lease.round)
+        try:
+            with self._renewing(assignment):
+                self._patiently(lambda: self._fetch(assignment))
+                self._run_job()
+                self._patiently(lambda: self._publish(lease))
+        except InterruptedError:
+            raise
+        except (VendsightError, OSError, grpc.RpcError) as error:
+            reason = describe_failure(error) if isinstance(error, grpc.RpcError) else str(error)
+            log.warning("Round %d failed. %s", lease.round, reason)
+            with suppress(grpc.RpcError):  # refused if the round is no longer this trainer's
+                self._stub.FailRound(pb.FailRoundRequest(lease=lease, reason=reason), timeout=DEADLINE)
+        finally:
+            self._workspace.clear()
+
+    def _fetch(self, assignment: pb.Assignment) -> None:
+        replies = self._stub.FetchSamples(pb.FetchSamplesRequest(lease=assignment.lease), timeout=TRANSFER_DEADLINE)
+        samples = [sample for reply in replies for sample in reply.samples]
+        self._workspace.fill(assignment, samples, self._blobs, self._report)
+
+    def _run_job(self) -> None:
+        command = [sys.executable, "-m", "vendsight.trainer.rounds.job", str(self._workspace.root.resolve())]
+        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        self._report("Starting", 0, 0)
+        # In a session of its own, so that Ctrl-C reaches only this process, which then ends it.
+        with subprocess.Popen(command, **pipes, cwd=self._workspace.root, start_new_session=True) as self._job:
+            try:
+                for line in self._job.stdout or ():
+                    self._check_running()
+                    if line.startswith('{"task"'):
+                        self._report(**json.loads(line))
+                status = self._job.wait()
+            finally:
+                self._kill_job()
+        self._check_running()
+        if status:
+            error = self._workspace.file("error")
+            cause = f"The tuning process ended with status {status}; is there enough memory?"
+            raise StateError(error.read_text(encoding="utf-8") if error.exists() else cause)
+
+    def _publish(self, lease: pb.Lease) -> None:
+        sha256 = self._blobs.upload_bundle(Bundle.open(self._workspace.file("candidate")))
+        request = pb.PublishCandidateRequest(lease=lease, manifest_sha256=sha256, verdict=self._workspace.verdict())
+        reply = self._stub.PublishCandidate(request, timeout=DEADLINE)
+        outcome = "released" if reply.released else "not released"
+        log.info("Round %d made version %d, %s. %s", lease.round, reply.version, outcome, request.verdict.reason)
+
+    @contextmanager
+    def _renewing(self, assignment: pb.Assignment) -> Iterator[None]:
+        finished = threading.Event()
+
+        def renew() -> None:
+            while not finished.wait(min(_RENEW_SECONDS, assignment.lease_seconds / 4)):
+                try:
+                    self._stub.RenewRound(
+                        pb.RenewRoundRequest(lease=assignment.lease, **self._progress), timeout=DEADLINE
+                    )
+                except grpc.RpcError as error:
+                    if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
+                        self._kill_job()
+
+        thread = threading.Thread(target=renew, name="lease", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            finished.set()
+            thread.join()
+
+    def _patiently(self, call: Callable[[], T]) -> T:
+        """Outlast a server that is restarting or out of reach."""
+        waits = backoff()
+        while True:
+            try:
+                return call()
+            except grpc.RpcError as error:
+                if not is_transient(error):
+                    raise
+                log.warning("Will try again: %s", describe_failure(error))
+            self._stopping.wait(next(waits))
+            self._check_running()
+
+    def _report(self, task: str, done: int, total: int) -> None:
+        self._progress = {"task": task, "done": done, "total": total}
+
+    def _check_running(self) -> None:
+        if self._stopping.is_set():
+            raise InterruptedError
+
+    def _kill_job(self) -> None:
+        if self._job:
+            self._job.kill()

@@ -1,0 +1,1 @@
+"""Pictures to learn from: augmented photographs and scenes composed from pieces."""

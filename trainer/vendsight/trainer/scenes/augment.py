@@ -1,0 +1,116 @@
+"""Training scenes made from a library: moved photographs, mosaics, and cut-outs on clutter."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from vendsight.core.arrays import Array, Size
+from vendsight.core.letterbox import GREY
+from vendsight.trainer.scenes import lighting, weak
+from vendsight.trainer.scenes.canvas import Canvas, pose
+from vendsight.trainer.scenes.clutter import Clutter
+from vendsight.trainer.scenes.library import Library
+from vendsight.trainer.scenes.scene import Scene
+
+_TRIES = 6  # places tried for each product
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    compose: float = 0  # share of scenes composed from cut-outs
+    mosaic: float = 0
+    mixup: float = 0
+    scale: float = 0.25  # sizes vary by this share, each way
+    shift: float = 0.1
+    turns: bool = False  # products may lie any way round
+    hsv: tuple[float, float, float] | None = None  # Ultralytics' colour jitter
+    relight: float = 0
+
+
+class Augmenter:
+    def __init__(self, library: Library, augmentation: Augmentation, multiplier: Array, seed: int) -> None:
+        self.library, self.augmentation, self.multiplier = library, augmentation, multiplier
+        self.entries = weak.entries([example.class_id for example in library.examples], multiplier)
+        self.clutter = Clutter(library, seed)
+
+    def scene(self, rng: np.random.Generator, entry: int, size_wh: Size, plain: bool = False) -> Scene:
+        """`plain` leaves out mosaic and mixup, as the last epochs of some recipes do."""
+        settings = self.augmentation
+        if rng.random() < settings.compose and len(self.library.classes):
+            canvas = Canvas(self.clutter.backdrop(rng, size_wh))
+            self.scatter(rng, canvas, int(rng.integers(self.library.crowd // 2, self.library.crowd + 4)))
+            scene = canvas.scene()
+        elif not plain and rng.random() < settings.mosaic:
+            scene = self._mosaic(rng, entry, size_wh)
+            if rng.random() < settings.mixup:
+                scene = _mixup(
+                    scene, self._mosaic(rng, int(rng.integers(len(self.entries))), size_wh), rng.beta(32, 32)
+                )
+        else:
+            scene = self._moved(rng, entry, size_wh)
+        return self.lit(rng, scene)
+
+    def lit(self, rng: np.random.Generator, scene: Scene) -> Scene:
+        image, settings = scene.image, self.augmentation
+        if settings.hsv:
+            image = lighting.shift_hsv(image, rng, *settings.hsv)
+        if settings.relight:
+            image = lighting.relight(image, rng, settings.relight)
+        return replace(scene, image=image)
+
+    def scatter(self, rng: np.random.Generator, canvas: Canvas, count: int) -> None:
+        """Put up to `count` of the library's cut-outs where there is room."""
+        zoom = self._zoom(rng)
+        for _ in range(count):
+            piece = self.library.product(rng, self.multiplier)
+            degrees = self._turn(rng, quarters=True)
+            if self.augmentation.turns and len(piece.outline) > 4:  # only an outline tells a tilted product's box
+                degrees += rng.normal(0, 6)
+            scale, mirror = zoom * rng.uniform(0.92, 1.08), rng.random() < 0.5
+            for _ in range(_TRIES):
+                matrix = pose(piece.size, rng.uniform(0.1, 0.9, 2) * canvas.size, scale, degrees, mirror)
+                if canvas.has_room(piece, matrix):
+                    canvas.paste(piece, matrix)
+                    break
+
+    def _photograph(self, entry: int) -> Scene:
+        index, variant = self.entries[entry]
+        scene = self.library.scene(index)
+        return replace(scene, image=weak.vary(scene.image, variant, index))
+
+    def _moved(self, rng: np.random.Generator, entry: int, size_wh: Size) -> Scene:
+        scene, canvas = self._photograph(entry), _grey(size_wh)
+        centre = (0.5 + self.augmentation.shift * rng.uniform(-1, 1, 2)) * size_wh
+        matrix = pose(scene.size, centre, self._zoom(rng), self._turn(rng, quarters=False), rng.random() < 0.5)
+        canvas.lay(scene, matrix, np.array([0, 0, *size_wh]))
+        return canvas.scene()
+
+    def _mosaic(self, rng: np.random.Generator, entry: int, size_wh: Size) -> Scene:
+        canvas, zoom = _grey(size_wh), self._zoom(rng)
+        meeting = np.rint(rng.random(2) * size_wh)
+        for side, other in zip(
+            [(0, 0), (0, 1), (1, 0), (1, 1)], [entry, *rng.integers(len(self.entries), size=3)], strict=True
+        ):
+            scene, edge = self._photograph(int(other)), np.multiply(side, size_wh)
+            centre = meeting + (np.array(side) - 0.5) * scene.size * zoom
+            window = np.concatenate([np.minimum(meeting, edge), np.maximum(meeting, edge)])
+            canvas.lay(scene, pose(scene.size, centre, zoom, mirror=rng.random() < 0.5), window)
+        return canvas.scene()
+
+    def _zoom(self, rng: np.random.Generator) -> float:
+        return 1 + self.augmentation.scale * rng.uniform(-1, 1)
+
+    def _turn(self, rng: np.random.Generator, quarters: bool) -> float:
+        if not self.augmentation.turns:
+            return 0
+        return 180 * int(rng.integers(2)) + (90 if quarters and rng.random() < 0.25 else 0)
+
+
+def _grey(size_wh: Size) -> Canvas:
+    return Canvas(np.full((size_wh[1], size_wh[0], 3), GREY, np.uint8))
+
+
+def _mixup(first: Scene, second: Scene, share: float) -> Scene:
+    image = cv2.addWeighted(first.image, share, second.image, 1 - share, 0)
+    return Scene(image, np.vstack([first.xyxy, second.xyxy]), np.concatenate([first.class_id, second.class_id]))

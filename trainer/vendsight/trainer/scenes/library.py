@@ -1,0 +1,67 @@
+"""A training split held at the detector's scale, with its products ready to cut out."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from vendsight.core import boxes
+from vendsight.core.arrays import Array, Size
+from vendsight.core.letterbox import Letterbox
+from vendsight.core.progress import Progress, silent
+from vendsight.trainer.datasets.dataset import Example
+from vendsight.trainer.datasets.loading import map_ahead
+from vendsight.trainer.scenes import weak
+from vendsight.trainer.scenes.canvas import Piece
+from vendsight.trainer.scenes.cutout import cut_out
+from vendsight.trainer.scenes.scene import Scene
+
+_CACHE_BYTES = 3 << 30  # beyond this, images are decoded each time that they are used
+_CUTOUTS_KEPT = 10_000
+_CUTOUTS_PER_CLASS = 200
+
+
+class Library:
+    def __init__(self, examples: Sequence[Example], imgsz: int, stride: int, progress: Progress = silent) -> None:
+        self.examples, self.imgsz, self.stride = examples, imgsz, stride
+        self.input_sizes: list[Size] = []
+        self._scenes: dict[int, Scene] = {}
+        self._cutouts: dict[tuple[int, int], Piece] = {}
+        clear, crowded = defaultdict(list), defaultdict(list)
+        held = 0
+        for index, scene in enumerate(map_ahead(self._load, range(len(examples)))):
+            self.input_sizes.append(Letterbox.fit(scene.size, imgsz, stride).input_wh)
+            if (held := held + scene.image.nbytes) <= _CACHE_BYTES:
+                self._scenes[index] = scene
+            is_clear = _stands_clear(scene)
+            for row in np.flatnonzero((scene.xyxy[:, 2:] - scene.xyxy[:, :2]).min(axis=1) >= 6):
+                (clear if is_clear[row] else crowded)[int(scene.class_id[row])].append((index, int(row)))
+            progress("Reading images", index + 1, len(examples))
+        places = crowded | clear
+        quota = min(_CUTOUTS_PER_CLASS, _CUTOUTS_KEPT // max(len(places), 1) + 1)
+        self._products = {key: found[:: -(-len(found) // quota)] for key, found in sorted(places.items())}
+        self.classes = np.array(list(self._products), np.int64)  # those that can be cut out
+        counts = [len(example.class_id) for example in examples]
+        self.crowd = max(int(np.percentile(counts, 90)), 2)  # products in a full frame
+
+    def scene(self, index: int) -> Scene:
+        return self._scenes.get(index) or self._load(index)
+
+    def product(self, rng: np.random.Generator, multiplier: Array) -> Piece:
+        """A cut-out of any class, however rare in the photographs; weak classes come oftener, and varied."""
+        odds = multiplier[self.classes].cumsum()
+        class_id = int(self.classes[np.searchsorted(odds, rng.random() * odds[-1], side="right")])
+        key = self._products[class_id][rng.integers(len(self._products[class_id]))]
+        if key not in self._cutouts:
+            self._cutouts[key] = cut_out(self.scene(key[0]), key[1])
+        return weak.vary_piece(self._cutouts[key], int(rng.integers(multiplier[class_id])), key[0])
+
+    def _load(self, index: int) -> Scene:
+        return self.examples[index].load().shrunk(self.imgsz)
+
+
+def _stands_clear(scene: Scene) -> Array:
+    """Which products share little of their box with others: a neighbour cut out with one would go unlabelled."""
+    shares = boxes.share_inside(scene.xyxy, scene.xyxy)
+    np.fill_diagonal(shares, 0)
+    return (shares.sum(axis=1) < 0.15) & (shares.max(axis=0, initial=0) < 0.3)
