@@ -7,7 +7,16 @@ from vendsight.core.errors import VendsightError
 _EXTRAS = {
     "edge": ["onnxruntime"],
     "server": ["alembic", "apscheduler", "grpc_health", "grpc_reflection", "sqlalchemy"],
-    "trainer": ["faster_coco_eval", "jinja2", "matplotlib", "onnx", "safetensors", "torch", "ultralytics"],
+    "trainer": [
+        "faster_coco_eval",
+        "jinja2",
+        "matplotlib",
+        "onnx",
+        "safetensors",
+        "torch",
+        "transformers",
+        "ultralytics",
+    ],
 }
 
 

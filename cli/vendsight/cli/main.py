@@ -14,6 +14,7 @@ from vendsight.cli.commands import (
     fleet,
     judge,
     models,
+    products,
     rounds,
     samples,
     simulate,
@@ -25,7 +26,7 @@ from vendsight.cli.options import group
 app = group("Product recognition for fleets of vending cabinets that improves itself.")
 for commands in (simulate, train, detect, judge, central):
     app.add_typer(commands.app)
-for nouns in (data, edge, fleet, models, rounds, samples):
+for nouns in (data, edge, fleet, models, products, rounds, samples):
     app.add_typer(nouns.app, name=nouns.__name__.rpartition(".")[2])
 
 

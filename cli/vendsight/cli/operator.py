@@ -17,6 +17,7 @@ from vendsight.core.progress import Progress, silent
 from vendsight.core.settings import default_home
 from vendsight.core.transfer import Blobs
 from vendsight.protos.v1 import operator_pb2 as pb
+from vendsight.protos.v1.blob_pb2 import BaseImage
 from vendsight.protos.v1.operator_pb2_grpc import OperatorServiceStub
 from vendsight.protos.v1.sample_pb2 import Label
 
@@ -45,7 +46,7 @@ class Operator:
         return getattr(self._stub, method)(getattr(pb, f"{method}Request")(**fields), timeout=timeout)
 
     def each(self, kind: str, **fields: Any) -> Iterator[Any]:
-        """All `devices`, `versions`, `rounds` or `samples`, page after page."""
+        """All `devices`, `samples` and so on, page after page."""
         token = ""
         while True:
             page = self.call(f"List{kind.capitalize()}", page_token=token, **fields)
@@ -61,6 +62,15 @@ class Operator:
         dataset = upload_base(self.blobs, read_dataset(data), opened.manifest.names, progress)
         manifest = self.blobs.upload_bundle(opened)
         return self.call("PublishVersion", TRANSFER_DEADLINE, manifest_sha256=manifest, dataset_sha256=dataset).version
+
+    def upload_photos(self, paths: list[Path], name: str, label: str | None = None) -> list[BaseImage]:
+        from vendsight.trainer.datasets.base import describe
+        from vendsight.trainer.datasets.photos import read_photos
+
+        examples = read_photos(paths, name, label) if paths else []
+        images = [describe(example) for example in examples]
+        self.blobs.upload({image.sha256: example.path for image, example in zip(images, examples, strict=True)})
+        return images
 
     def label(self, labels: Mapping[int, Label]) -> None:
         items = list(labels.items())

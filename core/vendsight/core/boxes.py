@@ -56,3 +56,8 @@ def region(xyxy: Array) -> tuple[slice, slice]:
     """The rows and columns of an image that one box covers."""
     x1, y1, x2, y2 = (max(round(float(value)), 0) for value in xyxy)
     return slice(y1, y2), slice(x1, x2)
+
+
+def yolo_row(class_id: int, fractions_xyxy: Array) -> str:
+    low, high = fractions_xyxy[:2], fractions_xyxy[2:]
+    return "{} {:.6f} {:.6f} {:.6f} {:.6f}\n".format(class_id, *(low + high) / 2, *(high - low))

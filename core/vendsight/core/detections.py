@@ -1,6 +1,6 @@
 """The one type in which detections travel."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from vendsight.core.arrays import Array
 
@@ -13,6 +13,8 @@ class Detections:
     confidence: Array  # (N,) float32
     class_id: Array  # (N,) int64, positions in the bundle's `names`
 
+    rival: Array | None = None  # (N,) float32: the best score that any other class gave the same object
+
     def __post_init__(self) -> None:
         count = len(self.xyxy)
         shapes = (self.xyxy.shape, self.confidence.shape, self.class_id.shape)
@@ -23,10 +25,16 @@ class Detections:
         return len(self.xyxy)
 
     def __getitem__(self, which: Array | slice) -> "Detections":
-        return Detections(self.xyxy[which], self.confidence[which], self.class_id[which])
+        rival = None if self.rival is None else self.rival[which]
+        return Detections(self.xyxy[which], self.confidence[which], self.class_id[which], rival)
+
+    @property
+    def margin(self) -> Array:
+        """How far each is ahead of its best rival class. Look-alikes have little."""
+        return self.confidence if self.rival is None else self.confidence - self.rival
 
     def moved(self, xyxy: Array) -> "Detections":
-        return Detections(xyxy, self.confidence, self.class_id)
+        return replace(self, xyxy=xyxy)
 
     def above(self, thresholds: Array) -> "Detections":
         """Those that reach the threshold of their class."""

@@ -54,7 +54,10 @@ class Detector:
         best = np.argsort(-confidence, kind="stable")[:_MAX_CANDIDATES]
         xyxy = letterbox.to_frame(xyxy[rows[best]])
         on_frame = (xyxy[:, 2:] > xyxy[:, :2]).all(axis=1)
-        return suppress(Detections(xyxy, confidence[best], class_id[best])[on_frame], self.manifest.nms, floor)
+        others = scores[rows[best]]
+        others[np.arange(len(best)), class_id[best]] = 0
+        candidates = Detections(xyxy, confidence[best], class_id[best], others.max(axis=1))
+        return suppress(candidates[on_frame], self.manifest.nms, floor)
 
     def letterbox(self, frame_wh: Size) -> Letterbox:
         return Letterbox.fit(frame_wh, self.manifest.imgsz, self.manifest.stride)

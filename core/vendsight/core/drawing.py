@@ -5,8 +5,12 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from vendsight.core import boxes
 from vendsight.core.arrays import Image
 from vendsight.core.detections import Detections
+from vendsight.core.detector import Detector
+from vendsight.core.images import size_of
+from vendsight.core.letterbox import Letterbox
 
 
 def draw_detections(frame: Image, detections: Detections, names: Sequence[str]) -> Image:
@@ -25,3 +29,14 @@ def draw_detections(frame: Image, detections: Detections, names: Sequence[str]) 
         cv2.rectangle(picture, (left, y1), (left + width, y1 + height + descent), colour, cv2.FILLED)
         cv2.putText(picture, text, (left, y1 + height), cv2.FONT_HERSHEY_SIMPLEX, size, (0, 0, 0), weight, cv2.LINE_AA)
     return picture
+
+
+def side_by_side(frame: Image, detectors: Sequence[Detector], side: int = 480) -> Image:
+    """One frame as each detector sees it, from left to right."""
+    size = Letterbox.fit(size_of(frame), side, 1).scaled_wh
+    pictures = []
+    for detector in detectors:
+        found = detector(frame)
+        scaled = found.moved(boxes.scale(found.xyxy, size_of(frame), size))
+        pictures.append(draw_detections(cv2.resize(frame, size), scaled, detector.names))
+    return np.hstack([cv2.copyMakeBorder(picture, 0, 0, 2, 2, cv2.BORDER_CONSTANT) for picture in pictures])

@@ -1,5 +1,6 @@
 """Non-maximum suppression: from many overlapping candidates to one box for each product."""
 
+from dataclasses import replace
 from typing import Literal
 
 import cv2
@@ -33,7 +34,7 @@ def suppress(candidates: Detections, rule: Suppression, floor: float) -> Detecti
         kept = cv2.dnn.NMSBoxes(xywh.tolist(), candidates.confidence.tolist(), 0.0, rule.threshold)
         return candidates[np.asarray(kept, dtype=np.int64)[: rule.max_detections]]
     order, scores = _decay(xyxy, candidates.confidence, rule, floor)
-    return Detections(candidates.xyxy[order], scores, candidates.class_id[order])
+    return replace(candidates[order], confidence=scores)
 
 
 def drop_rivals(ranked: Detections, rule: Suppression) -> Detections:
@@ -45,7 +46,8 @@ def drop_rivals(ranked: Detections, rule: Suppression) -> Detections:
     for row in np.flatnonzero(rivals.any(axis=1)):
         if kept[row]:
             kept[rivals[row]] = False
-    return ranked[kept]
+    strongest = np.maximum((rivals * ranked.confidence).max(axis=1), ranked.confidence - ranked.margin)
+    return replace(ranked, rival=strongest)[kept]
 
 
 def _decay(xyxy: Array, confidence: Array, rule: Suppression, floor: float) -> tuple[Array, Array]:

@@ -11,6 +11,7 @@ class Policy(Section):
     high: float = Field(0.8, gt=0, le=1)
     confident_share: float = Field(0.1, ge=0, le=1)  # confident is not always correct
     daily_bytes: int = Field(5_000_000, ge=0, lt=2**63)
+    audit_frames: int = Field(0, ge=0, le=10_000)  # whole frames a day, from each cabinet
 
     @model_validator(mode="after")
     def _is_a_range(self) -> "Policy":

@@ -14,9 +14,10 @@ from vendsight.core.detections import Detections
 from vendsight.core.errors import StateError
 from vendsight.core.files import sole_user
 from vendsight.core.images import size_of
+from vendsight.edge.catalogue import Catalogue
 from vendsight.edge.config import EdgeSettings
+from vendsight.edge.harvest import Harvest
 from vendsight.edge.link import Link
-from vendsight.edge.sampler import Sampler
 from vendsight.edge.settling import Settling
 from vendsight.edge.sources import Frame
 from vendsight.edge.spool import Spool
@@ -46,8 +47,7 @@ class Agent:
         self._settings, self.spool = settings, spool
         self._store = BundleStore(settings.home)
         self._updater = Updater(settings, self._store)
-        self._settling, self._sampler = Settling(settings.settle_frames), Sampler(rng)
-        self._sampled_with: Serving | None = None
+        self._settling, self._harvest = Settling(settings.settle_frames), Harvest(spool, rng)
         self._frames = 0
         self.stopping = threading.Event()
         self.uplink: Uplink | None = None
@@ -62,6 +62,10 @@ class Agent:
     def serving(self) -> Serving | None:
         return self._updater.serving
 
+    @property
+    def catalogue(self) -> Catalogue:
+        return self._store.state.catalogue
+
     def wait_for_model(self) -> None:
         if not self.serving:
             log.info("Waiting for the server's first release.")
@@ -75,18 +79,14 @@ class Agent:
         detector, policy = serving.detector, self._store.state.policy
         self._updater.frame_wh = size_of(frame.image)
         self._frames += 1
-        if serving is not self._sampled_with:
-            self._sampled_with = serving
-            self._settling.forget()
         if not self._settling.is_new_scene(frame.image, frame.is_still):
             return serving, detector(frame.image)
         objects = detector.objects(frame.image, min(policy.low, float(detector.thresholds.min())))
-        samples = self._sampler.sample(frame, objects, detector.manifest, serving.version, policy)
         try:
-            if self.spool.add(samples, self._settings.budget(policy)) and self.uplink:
+            if self._harvest.gather("", frame, objects, serving, policy, self._settings.budget(policy)) and self.uplink:
                 self.uplink.upload_soon()
         except sqlite3.Error as error:  # a full disk must not stop the cabinet from selling
-            log.error("Could not spool %d samples: %s", len(samples), error)
+            log.error("Could not spool samples: %s", error)
         return serving, objects.above(detector.thresholds)
 
     def status(self) -> DeviceStatus:

@@ -1,11 +1,10 @@
-"""Choosing which detections of a settled scene become samples, and cutting them out. No I/O."""
+"""Choosing which detections of a settled scene are worth a cabinet's data, and cutting them out. No I/O."""
 
 import random
 import time
 import uuid
-from collections import deque
+from collections import Counter, deque
 
-import cv2
 import numpy as np
 from google.protobuf.timestamp_pb2 import Timestamp
 
@@ -17,78 +16,113 @@ from vendsight.core.images import encode_jpeg, size_of
 from vendsight.core.letterbox import Letterbox
 from vendsight.core.policy import Policy
 from vendsight.core.wire import to_box
+from vendsight.edge.memory import Sighting, Sightings, UsualView, thumbnail
 from vendsight.edge.sources import Frame
 from vendsight.edge.weakness import Weakness
 from vendsight.protos.v1.sample_pb2 import Detection, Sample
 
 _MARGIN = 0.15
 _LEAST_SIDE = 4  # pixels at the detector's scale
-_MOST_OF_FRAME = 0.75  # a larger crop is as good as the whole frame, which never leaves the cabinet
-_MOST_NEIGHBOURS = 16
-_REMEMBERED = 1000
-_SAME_PLACE = 0.7  # IoU
-_SAME_LOOK = 20  # grey levels, in every cell of an 8×8 thumbnail
+_MOST_OF_FRAME = 0.75  # a larger crop is as good as the whole frame, which leaves only if the operator says so
+_MOST_NEIGHBOURS, _MOST_IN_FRAME = 16, 300
+_CLOSE_CALL = 0.3  # between the two best classes
+_RECENT = 200  # samples, against which variety is measured
 
 
 class Sampler:
-    def __init__(self, rng: random.Random) -> None:
-        self._rng = rng
+    """For one camera. `families` numbers new objects across all of a device's cameras."""
+
+    def __init__(self, rng: random.Random, known: list[Sighting], families: "Families") -> None:
+        self._rng, self._families = rng, families
         self._manifest: Manifest | None = None
-        self._seen: deque[tuple[Array, Image]] = deque(maxlen=_REMEMBERED)
+        self._sightings, self._usual = Sightings(known), UsualView()
+        self._recent: deque[tuple[str, int, int]] = deque(maxlen=_RECENT)
 
     def sample(
-        self, frame: Frame, objects: Detections, manifest: Manifest, version: int, policy: Policy
-    ) -> list[Sample]:
+        self, frame: Frame, objects: Detections, manifest: Manifest, policy: Policy, spent: float
+    ) -> list[tuple[Sample, Sighting]]:
+        """Best first. `spent` is the share of today's budget that has gone, which a sample's worth must match."""
         if manifest is not self._manifest:
             self._manifest, self._weakness = manifest, Weakness(manifest)
         objects = objects[objects.confidence >= policy.low]
         self._weakness.record(objects, policy.high)
         letterbox = Letterbox.fit(size_of(frame.image), manifest.imgsz, manifest.stride)
-        small = letterbox.shrink(frame.image)
-        small_xyxy = boxes.scale(objects.xyxy, letterbox.frame_wh, letterbox.scaled_wh)
-        samples = []
-        for row, xyxy in enumerate(small_xyxy):
-            reach = boxes.grow(xyxy, _MARGIN)
-            crop = boxes.clip(np.concatenate([np.floor(reach[:2]), np.ceil(reach[2:])]), letterbox.scaled_wh)
-            if min(xyxy[2:] - xyxy[:2]) < _LEAST_SIDE or boxes.area(crop) > _MOST_OF_FRAME * np.prod(
-                letterbox.scaled_wh
-            ):
+        small, places = letterbox.shrink(frame.image), objects.xyxy / np.tile(letterbox.frame_wh, 2)
+        chosen = []
+        for row, place in enumerate(places):
+            if (crop := _crop_around(place, letterbox)) is None:
                 continue
-            uncertain = objects.confidence[row] < policy.high
-            if uncertain and not self._weakness.is_weak(objects.class_id[row]):
+            name = manifest.names[objects.class_id[row]]
+            same, near = self._sightings.recall(small, place)
+            if same and same.sent:
                 continue
-            # A confident object gets one draw, not one in every scene that it sits through.
-            if self._is_new(small, xyxy, uncertain) and (uncertain or self._rng.random() < policy.confident_share):
-                frame_crop = boxes.scale(crop, letterbox.scaled_wh, letterbox.frame_wh)
-                sample = _describe(frame, objects, row, frame_crop, manifest.names)
-                sample.version, sample.jpeg = version, encode_jpeg(small[boxes.region(crop)])
-                samples.append(sample)
-        return samples
+            sighting = same or self._first_sight(small, place, name, near)
+            worth = self._doubt(objects, row, policy, is_new=not same, flickers=sighting.name != name)
+            worth *= self._variety(name, place) * (0.6 if sighting.family is not None else 1)
+            if worth > 0.8 * spent:
+                sighting.family = self._families.next() if sighting.family is None else sighting.family
+                sample = _describe(
+                    frame, objects, boxes.scale(crop, letterbox.scaled_wh, letterbox.frame_wh), manifest, row
+                )
+                sample.jpeg = encode_jpeg(small[boxes.region(crop)])
+                sample.worth, sample.family, sample.arrived = worth, sighting.family, sighting.arrived
+                chosen.append((sample, sighting))
+                self._recent.append(_kind(name, place))
+        self._usual.record(small, places[objects.confidence >= policy.high])
+        return sorted(chosen, key=lambda pair: -pair[0].worth)
 
-    def _is_new(self, small: Image, xyxy: Array, uncertain: bool) -> bool:
-        """False if the same place has looked the same before. Having passed as confident does not hide a doubt."""
-        if self._seen:
-            places = np.array([place for place, _ in self._seen])
-            alike = (boxes.iou(xyxy[None], places[:, :4])[0] > _SAME_PLACE) & (places[:, 4] >= uncertain)
-            for index in np.flatnonzero(alike):
-                place, look = self._seen[index]
-                if (now := _thumbnail(small, place[:4])) is not None and cv2.norm(
-                    now, look, cv2.NORM_INF
-                ) <= _SAME_LOOK:
-                    return False
-        if (now := _thumbnail(small, xyxy)) is not None:
-            self._seen.append((np.append(xyxy, uncertain), now))
-        return True
+    def audit(self, frame: Frame, objects: Detections, manifest: Manifest) -> Sample:
+        """The whole frame, at the detector's scale: the only way to learn of what the detector does not see at all."""
+        sample = _describe(frame, objects, np.array([0, 0, *size_of(frame.image)]), manifest, None)
+        sample.jpeg = encode_jpeg(Letterbox.fit(size_of(frame.image), min(manifest.imgsz, 1280), 1).shrink(frame.image))
+        sample.whole_frame, sample.worth, sample.family = True, 0.6, self._families.next()
+        return sample
+
+    def _first_sight(self, small: Image, place: Array, name: str, near: Sighting | None) -> Sighting:
+        arrived = bool(near and near.arrived) or self._usual.has_arrived(small, place)
+        sighting = Sighting(place, thumbnail(small, place), name, near.family if near else None, arrived=arrived)
+        self._sightings.add(sighting)
+        return sighting
+
+    def _doubt(self, objects: Detections, row: int, policy: Policy, is_new: bool, flickers: bool) -> float:
+        confidence, margin = objects.confidence[row], objects.margin[row]
+        if flickers or (margin < _CLOSE_CALL and confidence - margin >= policy.low):
+            return 1.0
+        if confidence < policy.high:
+            return float(0.5 + 0.4 * confidence / policy.high) if self._weakness.is_weak(objects.class_id[row]) else 0.0
+        # One draw for each object, not one in every scene that it sits through.
+        return 0.6 if is_new and self._rng.random() < policy.confident_share else 0.0
+
+    def _variety(self, name: str, place: Array) -> float:
+        same_class = Counter(kind for kind in self._recent if kind[0] == name)
+        return 1 / (1 + 0.02 * same_class.total() + 0.15 * same_class[_kind(name, place)])
 
 
-def _thumbnail(small: Image, xyxy: Array) -> Image | None:
-    patch = small[boxes.region(xyxy)]
-    return cv2.resize(patch, (8, 8), interpolation=cv2.INTER_AREA) if patch.size else None
+class Families:
+    def __init__(self, last: int) -> None:
+        self.last = last
+
+    def next(self) -> int:
+        self.last += 1
+        return self.last
 
 
-def _describe(frame: Frame, objects: Detections, row: int, crop: Array, names: list[str]) -> Sample:
+def _kind(name: str, place: Array) -> tuple[str, int, int]:
+    return name, int(2 * (place[0] + place[2])), int(2 * (place[1] + place[3]))
+
+
+def _crop_around(place: Array, letterbox: Letterbox) -> Array | None:
+    """In whole pixels at the detector's scale; None for what is too small or too large to send."""
+    xyxy = place * np.tile(letterbox.scaled_wh, 2)
+    reach = boxes.grow(xyxy, _MARGIN)
+    crop = boxes.clip(np.concatenate([np.floor(reach[:2]), np.ceil(reach[2:])]), letterbox.scaled_wh)
+    fits = min(xyxy[2:] - xyxy[:2]) >= _LEAST_SIDE and boxes.area(crop) <= _MOST_OF_FRAME * np.prod(letterbox.scaled_wh)
+    return crop if fits else None
+
+
+def _describe(frame: Frame, objects: Detections, crop: Array, manifest: Manifest, row: int | None) -> Sample:
     def detection(row: int) -> Detection:
-        name, confidence = names[objects.class_id[row]], float(objects.confidence[row])
+        name, confidence = manifest.names[objects.class_id[row]], float(objects.confidence[row])
         return Detection(name=name, confidence=confidence, box=to_box(objects.xyxy[row]))
 
     touching = [other for other in np.flatnonzero(boxes.intersection(crop[None], objects.xyxy)[0]) if other != row]
@@ -100,6 +134,6 @@ def _describe(frame: Frame, objects: Detections, row: int, crop: Array, names: l
         frame_width=width,
         frame_height=height,
         crop=to_box(crop),
-        detection=detection(row),
-        neighbours=map(detection, touching[:_MOST_NEIGHBOURS]),
+        detection=None if row is None else detection(row),
+        neighbours=map(detection, touching[: _MOST_IN_FRAME if row is None else _MOST_NEIGHBOURS]),
     )

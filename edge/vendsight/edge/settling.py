@@ -26,10 +26,6 @@ class Settling:
             return True
         return False
 
-    def forget(self) -> None:
-        """Report the present scene again, as a new version may doubt other things in it."""
-        self._reported = None
-
 
 def _differs(grid: Image, other: Image | None) -> bool:
     return other is None or cv2.norm(grid, other, cv2.NORM_INF) > _CHANGE

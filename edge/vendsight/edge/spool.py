@@ -1,4 +1,4 @@
-"""Samples on the cabinet's disk until the server has them, and the day's byte counts.
+"""Samples on the cabinet's disk until the server has them, the day's byte counts, and what has been sampled.
 
 Only an acknowledged sample is deleted, unless the spool is full: then refused ones go first, and the oldest next.
 """
@@ -11,9 +11,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 from google.protobuf.message import DecodeError
 
 from vendsight.core.errors import StateError
+from vendsight.edge.memory import Sighting
 from vendsight.protos.v1.sample_pb2 import Sample
 
 log = logging.getLogger(__name__)
@@ -26,9 +28,15 @@ CREATE TABLE IF NOT EXISTS samples (
     position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, refusal TEXT, size INTEGER NOT NULL, message BLOB NOT NULL
 );
 CREATE INDEX IF NOT EXISTS by_refusal ON samples (refusal IS NULL, position, size);
-CREATE TABLE IF NOT EXISTS days (day INTEGER PRIMARY KEY, spooled INTEGER DEFAULT 0, sent INTEGER DEFAULT 0);
+CREATE TABLE IF NOT EXISTS days (
+    day INTEGER PRIMARY KEY, spooled INTEGER DEFAULT 0, sent INTEGER DEFAULT 0, audits INTEGER DEFAULT 0
+);
+CREATE TABLE IF NOT EXISTS sightings (
+    position INTEGER PRIMARY KEY, camera TEXT, place BLOB, look BLOB, name TEXT, family INTEGER, arrived INTEGER
+);
 PRAGMA user_version = {_FORMAT};
 """
+_SIGHTINGS = 4000
 _BATCH_SAMPLES, _BATCH_BYTES = 64, 256 << 10  # small enough to finish on a poor link
 
 
@@ -58,9 +66,9 @@ class Spool:
         with self._transaction() as db:
             return db.execute("SELECT count(*) FROM samples WHERE (refusal IS NULL) = 1").fetchone()[0]
 
-    def add(self, samples: Iterable[Sample], daily_bytes: int) -> int:
-        """Keep as many as today's budget allows, and say how many."""
-        kept = 0
+    def add(self, samples: Iterable[Sample], daily_bytes: int) -> set[str]:
+        """Keep as many as today's budget allows, and give their ids."""
+        kept = set()
         with self._transaction() as db:
             room = daily_bytes - self._used(db, "spooled")
             for sample in samples:
@@ -68,7 +76,9 @@ class Spool:
                 if len(message) <= room:
                     db.execute("INSERT INTO samples VALUES (NULL, ?, NULL, ?, ?)", (sample.id, len(message), message))
                     self._charge(db, "spooled", len(message))
-                    room, kept, self._bytes = room - len(message), kept + 1, self._bytes + len(message)
+                    self._charge(db, "audits", sample.whole_frame)
+                    room, self._bytes = room - len(message), self._bytes + len(message)
+                    kept.add(sample.id)
             while self._bytes > self._max_bytes:
                 first = "SELECT position, size FROM samples ORDER BY refusal IS NULL, position LIMIT 1"
                 position, size = db.execute(first).fetchone()
@@ -101,6 +111,40 @@ class Spool:
                 self._bytes -= sum(row[0] for row in db.execute("SELECT size FROM samples WHERE id = ?", (sample_id,)))
                 db.execute("DELETE FROM samples WHERE id = ?", (sample_id,))
             db.executemany("UPDATE samples SET refusal = ? WHERE id = ?", [(why, key) for key, why in refused.items()])
+
+    def spooled_today(self) -> int:
+        with self._transaction() as db:
+            return self._used(db, "spooled")
+
+    def audits_today(self) -> int:
+        with self._transaction() as db:
+            return self._used(db, "audits")
+
+    def remember(self, camera: str, sent: list[Sighting]) -> None:
+        """So that a restart does not send the same shelf again."""
+        rows = [
+            (camera, s.place.astype(np.float64).tobytes(), s.look.tobytes(), s.name, s.family, s.arrived) for s in sent
+        ]
+        with self._transaction() as db:
+            db.executemany("INSERT INTO sightings VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
+            if rows:
+                db.execute(
+                    "DELETE FROM sightings WHERE position <= (SELECT max(position) FROM sightings) - ?", (_SIGHTINGS,)
+                )
+
+    def sightings(self, camera: str) -> list[Sighting]:
+        query = "SELECT place, look, name, family, arrived FROM sightings WHERE camera = ? ORDER BY position"
+        with self._transaction() as db:
+            return [
+                Sighting(
+                    np.frombuffer(place), np.frombuffer(look, np.uint8).reshape(8, 8, 3), name, family, True, bool(came)
+                )
+                for place, look, name, family, came in db.execute(query, (camera,))
+            ]
+
+    def last_family(self) -> int:
+        with self._transaction() as db:
+            return db.execute("SELECT coalesce(max(family), 0) FROM sightings").fetchone()[0]
 
     def close(self) -> None:
         with self._lock:

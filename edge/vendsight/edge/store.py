@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from vendsight.core.files import write_atomic
 from vendsight.core.policy import Policy
+from vendsight.edge.catalogue import Catalogue
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +23,7 @@ class State(BaseModel):
     good: list[Installed] = []  # the one to serve, then the one before it
     sequences: dict[str, int] = {}  # the newest release taken, for each signing key
     policy: Policy = Policy()
+    catalogue: Catalogue = Catalogue()
 
 
 class BundleStore:
@@ -37,9 +39,9 @@ class BundleStore:
     def folder(self, manifest_sha256: str) -> Path:
         return self._bundles / manifest_sha256
 
-    def set_policy(self, policy: Policy) -> None:
-        if policy != self.state.policy:
-            self._change(policy=policy)
+    def follow(self, policy: Policy, catalogue: Catalogue) -> None:
+        if (policy, catalogue) != (self.state.policy, self.state.catalogue):
+            self._change(policy=policy, catalogue=catalogue)
 
     def commit(self, installed: Installed, signer: str, sequence: int) -> None:
         """From now on this bundle is the one to start from."""

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from vendsight.core.errors import VendsightError
 from vendsight.core.policy import Policy
+from vendsight.edge.catalogue import Catalogue
 from vendsight.edge.chores import Chore
 from vendsight.edge.config import EdgeSettings
 from vendsight.edge.link import Link
@@ -60,7 +61,7 @@ class Uplink:
         for state in self.link.sync(self._status, self._settings.heartbeat_seconds):
             self._desired = state.release if state.HasField("release") else None
             self._updating.wake()
-            self._store.set_policy(Policy.from_wire(state.policy))
+            self._store.follow(Policy.from_wire(state.policy), Catalogue.from_wire(state))
             self._uploading.wake()
             self._syncing.is_going_well()
 

@@ -22,7 +22,9 @@ class RoundSettings(Section):
     interval_minutes: float = Field(60, gt=0, le=1e6)
     cron: str | None = None  # in the server's time zone; replaces the interval
     min_new_labels: int = Field(50, ge=1)
-    steps: int = Field(400, ge=1, le=1_000_000)
+    steps: int = Field(200, ge=1, le=1_000_000)  # for the head
+    deep: bool = True  # whether all layers may be tuned when the head leaves classes weak
+    deep_steps: int = Field(400, ge=1, le=1_000_000)
     max_samples: int = Field(5000, ge=1)
     lease_seconds: float = Field(120, gt=0)
     seed: int = Field(0, ge=0, lt=2**62)
@@ -35,6 +37,11 @@ class RoundSettings(Section):
         return cron
 
 
+class TeacherSettings(Section):
+    enabled: bool = True
+    model: str = "facebook/dinov2-small"  # on Hugging Face, or a folder on the trainer's machine
+
+
 class ServerSettings(Settings):
     model_config = SettingsConfigDict(env_prefix="VENDSIGHT_SERVER_")
 
@@ -42,6 +49,7 @@ class ServerSettings(Settings):
     listen: str = "127.0.0.1:7443"
     advertise: str | None = None  # the address that tokens carry, if cabinets reach the server by another
     rounds: RoundSettings = RoundSettings()
+    teacher: TeacherSettings = TeacherSettings()
     sampling: Policy = Policy()
 
     @field_validator("listen", "advertise")

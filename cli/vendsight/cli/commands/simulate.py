@@ -14,6 +14,7 @@ app = group()
 
 class Labels(str, Enum):
     truth = "truth"
+    teacher = "teacher"
 
 
 @app.command()
@@ -33,20 +34,26 @@ def simulate(
     bundle: BundleArgument,
     data: DataOption,
     field: Annotated[Path, typer.Option(metavar="DATA", help="The new site: `train` is streamed, `val` is scored.")],
-    labels: Annotated[Labels, typer.Option(help="Who answers: the field's own labels.")] = Labels.truth,
+    labels: Annotated[Labels, typer.Option(help="Who labels: the field's own labels, or the teacher.")] = Labels.truth,
     reviews: Annotated[
-        int | None, typer.Option(min=0, help="The most answers to take from the field's labels.")
+        int | None, typer.Option(min=0, help="The most answers from the field's labels.  [default: 170; teacher: 0]")
     ] = None,
+    wrong: Annotated[float, typer.Option(min=0, max=1, help="The share of those answers to get wrong on purpose.")] = 0,
+    deep: Annotated[bool, typer.Option(help="Whether rounds may tune all layers.")] = True,
     rounds: Annotated[int, typer.Option(min=1, help="Cut the stream into this many parts, a round after each.")] = 1,
     output: Output = Path("vendsight-simulate"),
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """Stream a new site's images through a real server, trainer and two agents, and score the result."""
-    from vendsight.cli.simulation.run import Scenario, run_simulation
+    from vendsight.cli.simulation.run import run_simulation
+    from vendsight.cli.simulation.scenario import Scenario
 
+    teacher = labels is Labels.teacher
+    answers = (0 if teacher else 170) if reviews is None else reviews
+    scenario = Scenario(bundle, data, field, teacher, answers, wrong, rounds, seed, {} if deep else {"deep": False})
     with progress_shown() as progress:
-        result = run_simulation(Scenario(bundle, data, field, reviews, rounds, seed), output, progress)
+        result = run_simulation(scenario, output, progress)
     _print_result(result, as_json)
 
 
@@ -67,5 +74,7 @@ def _print_result(result: dict[str, Any], as_json: bool) -> None:
         f"{result['samples']} samples ({result['uplink_bytes'] / 1e6:.2f} MB) went up, {result['reviews']} were "
         f"reviewed, and {result['downlink_bytes'] / 1e6:.1f} MB of updates came down."
     )
+    if teacher := result["teacher"]:
+        print_text("The teacher labelled {answers}, {right} of them rightly. {error}".format(**teacher).strip())
     print_text(", ".join(f"{agent['name']} runs version {agent['version']}" for agent in result["agents"]) + ".")
     print_text(f"Picture: {result['picture']}\nFinal bundle: {result['bundle']}")

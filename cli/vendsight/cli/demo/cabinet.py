@@ -9,7 +9,8 @@ import numpy as np
 import yaml
 
 from vendsight.cli.demo.products import NAMES, pack
-from vendsight.core.arrays import Array, Image
+from vendsight.core import boxes
+from vendsight.core.arrays import Image
 from vendsight.core.images import size_of, write_jpeg
 from vendsight.trainer.scenes.canvas import Canvas, Piece, corners, pose
 from vendsight.trainer.scenes.lighting import glow
@@ -43,15 +44,10 @@ def write_dataset(folder: Path, rng: np.random.Generator, in_field: bool, train:
         for number in range(count):
             scene = draw_scene(rng, in_field)
             write_jpeg(folder / "images" / split / f"{number:04}.jpg", scene.image)
-            rows = (_yolo_row(class_id, xyxy) for class_id, xyxy in zip(scene.class_id, scene.xyxy, strict=True))
+            rows = map(boxes.yolo_row, scene.class_id, boxes.scale(scene.xyxy, SIZE, (1, 1)))
             (folder / "labels" / split / f"{number:04}.txt").write_text("".join(rows))
     (folder / "data.yaml").write_text(yaml.safe_dump({"names": NAMES, "train": "images/train", "val": "images/val"}))
     return folder / "data.yaml"
-
-
-def _yolo_row(class_id: int, xyxy: Array) -> str:
-    low, high = xyxy[:2] / SIZE, xyxy[2:] / SIZE
-    return "{} {:.5f} {:.5f} {:.5f} {:.5f}\n".format(class_id, *(low + high) / 2, *(high - low))
 
 
 @cache

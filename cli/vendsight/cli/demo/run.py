@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from vendsight.cli.demo.cabinet import write_dataset
-from vendsight.cli.simulation.run import Scenario, run_simulation
+from vendsight.cli.simulation.run import run_simulation
+from vendsight.cli.simulation.scenario import Scenario
 from vendsight.core.progress import Progress, silent
 from vendsight.trainer.datasets.reader import read_dataset
 from vendsight.trainer.training.pipeline import Plan, train
@@ -23,7 +24,7 @@ def prepare(folder: Path, seed: int, progress: Progress = silent) -> Scenario:
     field = write_dataset(folder / "field", rng, in_field=True, train=60, val=48)
     plan = Plan(from_scratch=True, imgsz=192, epochs=40, weak_recipe="none", seed=seed)
     train(read_dataset(base), plan, folder / "start", progress)
-    return Scenario(folder / "start", base, field, seed=seed, steps=200)
+    return Scenario(folder / "start", base, field, seed=seed, round_settings={"steps": 120, "deep_steps": 200})
 
 
 def run_demo(output: Path, seed: int, progress: Progress = silent) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A real server, trainer and agents in one process, talking over loopback."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -29,6 +30,7 @@ class Cabinet:
 @dataclass(frozen=True)
 class Fleet:
     operator: Operator
+    trainer: Worker
     cabinets: list[Cabinet]
 
     def wait_for_version(self, version: int) -> None:
@@ -50,8 +52,9 @@ def wait_until(condition: Callable[[], object], what: str, seconds: float = _PAT
 
 
 @contextmanager
-def running_trainer(home: Path) -> Iterator[Worker]:
-    worker = Worker(credentials_in(home, "trainer"), home / "trainer", poll_seconds=0.1)
+def running_trainer(home: Path, lesson_seconds: float = math.inf) -> Iterator[Worker]:
+    """By default it teaches only when told to, and before a round, so that a seed repeats."""
+    worker = Worker(credentials_in(home, "trainer"), home / "trainer", poll_seconds=0.1, lesson_seconds=lesson_seconds)
     thread = threading.Thread(target=worker.run, name="trainer", daemon=True)
     thread.start()
     try:
@@ -65,8 +68,8 @@ def running_trainer(home: Path) -> Iterator[Worker]:
 def running_fleet(settings: ServerSettings, cabinets: int, seed: int) -> Iterator[Fleet]:
     with ExitStack() as stack:
         stack.enter_context(running_server(settings))
-        stack.enter_context(running_trainer(settings.home))
-        fleet = Fleet(stack.enter_context(connected(settings.home)), [])
+        trainer = stack.enter_context(running_trainer(settings.home))
+        fleet = Fleet(stack.enter_context(connected(settings.home)), trainer, [])
         for number in range(1, cabinets + 1):
             name = f"cabinet-{number}"
             edge = EdgeSettings(home=settings.home / name, bundle=None)

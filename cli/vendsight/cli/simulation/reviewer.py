@@ -22,3 +22,21 @@ def answer(sample: pb.Sample, true_xyxy: Array, true_names: Sequence[str], known
         return pb.Label(kind=pb.LABEL_KIND_PRODUCT, name=name, box=to_box(seen))
     touched = max(boxes.share_inside(detected, true_xyxy).sum(), boxes.share_inside(true_xyxy, detected).max(initial=0))
     return pb.Label(kind=pb.LABEL_KIND_UNCLEAR if touched > _TOUCHED else pb.LABEL_KIND_NOT_A_PRODUCT)
+
+
+def answer_frame(true_xyxy: Array, true_names: Sequence[str], known: Sequence[str]) -> pb.Label:
+    if not set(true_names) <= set(known):
+        return pb.Label(kind=pb.LABEL_KIND_UNCLEAR)
+    products = [pb.Detection(name=name, box=to_box(xyxy)) for name, xyxy in zip(true_names, true_xyxy, strict=True)]
+    return pb.Label(kind=pb.LABEL_KIND_FRAME, products=products)
+
+
+def spoil(label: pb.Label, sample: pb.Sample, known: Sequence[str], rng: np.random.Generator) -> pb.Label:
+    """A wrong answer: another product, a product for background, or background for a product."""
+    others = [name for name in known if name != label.name]
+    if sample.whole_frame:
+        return pb.Label(kind=pb.LABEL_KIND_FRAME, products=label.products[1:])
+    if label.kind == pb.LABEL_KIND_PRODUCT and (not others or rng.random() < 0.5):
+        return pb.Label(kind=pb.LABEL_KIND_NOT_A_PRODUCT)
+    box = label.box if label.HasField("box") else sample.detection.box
+    return pb.Label(kind=pb.LABEL_KIND_PRODUCT, name=others[rng.integers(len(others))], box=box)

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1evendsight/protos/v1/blob.proto\x12\x13vendsight.protos.v1\")\n\x17\x46indMissingBlobsRequest\x12\x0e\n\x06sha256\x18\x01 \x03(\t\"*\n\x18\x46indMissingBlobsResponse\x12\x0e\n\x06sha256\x18\x01 \x03(\t\"2\n\x11UploadBlobRequest\x12\x0e\n\x06sha256\x18\x01 \x01(\t\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\"\x14\n\x12UploadBlobResponse\"5\n\x13\x44ownloadBlobRequest\x12\x0e\n\x06sha256\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x04\"%\n\x14\x44ownloadBlobResponse\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\"x\n\x0b\x42\x61seDataset\x12\r\n\x05names\x18\x01 \x03(\t\x12-\n\x05train\x18\x02 \x03(\x0b\x32\x1e.vendsight.protos.v1.BaseImage\x12+\n\x03val\x18\x03 \x03(\x0b\x32\x1e.vendsight.protos.v1.BaseImage\"<\n\tBaseImage\x12\x0e\n\x06sha256\x18\x01 \x01(\t\x12\x11\n\tclass_ids\x18\x02 \x03(\x05\x12\x0c\n\x04xyxy\x18\x03 \x03(\x02\x32\xc6\x02\n\x0b\x42lobService\x12o\n\x10\x46indMissingBlobs\x12,.vendsight.protos.v1.FindMissingBlobsRequest\x1a-.vendsight.protos.v1.FindMissingBlobsResponse\x12_\n\nUploadBlob\x12&.vendsight.protos.v1.UploadBlobRequest\x1a\'.vendsight.protos.v1.UploadBlobResponse(\x01\x12\x65\n\x0c\x44ownloadBlob\x12(.vendsight.protos.v1.DownloadBlobRequest\x1a).vendsight.protos.v1.DownloadBlobResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1evendsight/protos/v1/blob.proto\x12\x13vendsight.protos.v1\")\n\x17\x46indMissingBlobsRequest\x12\x0e\n\x06sha256\x18\x01 \x03(\t\"*\n\x18\x46indMissingBlobsResponse\x12\x0e\n\x06sha256\x18\x01 \x03(\t\"2\n\x11UploadBlobRequest\x12\x0e\n\x06sha256\x18\x01 \x01(\t\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\"\x14\n\x12UploadBlobResponse\"5\n\x13\x44ownloadBlobRequest\x12\x0e\n\x06sha256\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x04\"%\n\x14\x44ownloadBlobResponse\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\"x\n\x0b\x42\x61seDataset\x12\r\n\x05names\x18\x01 \x03(\t\x12-\n\x05train\x18\x02 \x03(\x0b\x32\x1e.vendsight.protos.v1.BaseImage\x12+\n\x03val\x18\x03 \x03(\x0b\x32\x1e.vendsight.protos.v1.BaseImage\"<\n\tBaseImage\x12\x0e\n\x06sha256\x18\x01 \x01(\t\x12\x11\n\tclass_ids\x18\x02 \x03(\x05\x12\x0c\n\x04xyxy\x18\x03 \x03(\x02\"Q\n\x0cProductPhoto\x12\x12\n\nclass_name\x18\x01 \x01(\t\x12-\n\x05image\x18\x02 \x01(\x0b\x32\x1e.vendsight.protos.v1.BaseImage2\xc6\x02\n\x0b\x42lobService\x12o\n\x10\x46indMissingBlobs\x12,.vendsight.protos.v1.FindMissingBlobsRequest\x1a-.vendsight.protos.v1.FindMissingBlobsResponse\x12_\n\nUploadBlob\x12&.vendsight.protos.v1.UploadBlobRequest\x1a\'.vendsight.protos.v1.UploadBlobResponse(\x01\x12\x65\n\x0c\x44ownloadBlob\x12(.vendsight.protos.v1.DownloadBlobRequest\x1a).vendsight.protos.v1.DownloadBlobResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -47,6 +47,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_BASEDATASET']._serialized_end=430
   _globals['_BASEIMAGE']._serialized_start=432
   _globals['_BASEIMAGE']._serialized_end=492
-  _globals['_BLOBSERVICE']._serialized_start=495
-  _globals['_BLOBSERVICE']._serialized_end=821
+  _globals['_PRODUCTPHOTO']._serialized_start=494
+  _globals['_PRODUCTPHOTO']._serialized_end=575
+  _globals['_BLOBSERVICE']._serialized_start=578
+  _globals['_BLOBSERVICE']._serialized_end=904
 # @@protoc_insertion_point(module_scope)

@@ -158,3 +158,25 @@ class BaseImage(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["class_ids", b"class_ids", "sha256", b"sha256", "xyxy", b"xyxy"]) -> None: ...
 
 global___BaseImage = BaseImage
+
+@typing.final
+class ProductPhoto(google.protobuf.message.Message):
+    """A photograph of one product. Anything else in it is unlabelled."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CLASS_NAME_FIELD_NUMBER: builtins.int
+    IMAGE_FIELD_NUMBER: builtins.int
+    class_name: builtins.str
+    @property
+    def image(self) -> global___BaseImage: ...
+    def __init__(
+        self,
+        *,
+        class_name: builtins.str = ...,
+        image: global___BaseImage | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["image", b"image"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["class_name", b"class_name", "image", b"image"]) -> None: ...
+
+global___ProductPhoto = ProductPhoto

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from vendsight.protos.v1 import sample_pb2 as vendsight_dot_protos_dot_v1_dot_sample__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n vendsight/protos/v1/device.proto\x12\x13vendsight.protos.v1\x1a vendsight/protos/v1/sample.proto\",\n\rEnrollRequest\x12\x1b\n\x13\x63\x65rtificate_request\x18\x01 \x01(\x0c\"[\n\x0e\x45nrollResponse\x12\x11\n\tdevice_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x13\n\x0b\x63\x65rtificate\x18\x03 \x01(\x0c\x12\x13\n\x0brelease_key\x18\x04 \x01(\x0c\"D\n\x14UploadSamplesRequest\x12,\n\x07samples\x18\x01 \x03(\x0b\x32\x1b.vendsight.protos.v1.Sample\"\xa5\x01\n\x15UploadSamplesResponse\x12\x12\n\nstored_ids\x18\x01 \x03(\t\x12H\n\x07refused\x18\x02 \x03(\x0b\x32\x37.vendsight.protos.v1.UploadSamplesResponse.RefusedEntry\x1a.\n\x0cRefusedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x7f\n\x0c\x44\x65viceStatus\x12\x15\n\ragent_version\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\x0f\n\x07\x62\x61\x63kend\x18\x03 \x01(\t\x12\r\n\x05\x65rror\x18\x04 \x01(\t\x12\x0e\n\x06\x66rames\x18\x05 \x01(\x03\x12\x17\n\x0fspooled_samples\x18\x06 \x01(\x03\"@\n\x0bSyncRequest\x12\x31\n\x06status\x18\x01 \x01(\x0b\x32!.vendsight.protos.v1.DeviceStatus\"x\n\x0cSyncResponse\x12\x33\n\x07release\x18\x01 \x01(\x0b\x32\".vendsight.protos.v1.SignedRelease\x12\x33\n\x06policy\x18\x02 \x01(\x0b\x32#.vendsight.protos.v1.SamplingPolicy\"E\n\x07Release\x12\x10\n\x08sequence\x18\x01 \x01(\x03\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\x17\n\x0fmanifest_sha256\x18\x03 \x01(\t\"3\n\rSignedRelease\x12\x0f\n\x07release\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\"Y\n\x0eSamplingPolicy\x12\x0b\n\x03low\x18\x01 \x01(\x02\x12\x0c\n\x04high\x18\x02 \x01(\x02\x12\x17\n\x0f\x63onfident_share\x18\x03 \x01(\x02\x12\x13\n\x0b\x64\x61ily_bytes\x18\x04 \x01(\x03\"D\n\x13\x44ownloadFileRequest\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x04\"%\n\x14\x44ownloadFileResponse\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\x32\x66\n\x11\x45nrollmentService\x12Q\n\x06\x45nroll\x12\".vendsight.protos.v1.EnrollRequest\x1a#.vendsight.protos.v1.EnrollResponse2\xaf\x02\n\rDeviceService\x12\x66\n\rUploadSamples\x12).vendsight.protos.v1.UploadSamplesRequest\x1a*.vendsight.protos.v1.UploadSamplesResponse\x12O\n\x04Sync\x12 .vendsight.protos.v1.SyncRequest\x1a!.vendsight.protos.v1.SyncResponse(\x01\x30\x01\x12\x65\n\x0c\x44ownloadFile\x12(.vendsight.protos.v1.DownloadFileRequest\x1a).vendsight.protos.v1.DownloadFileResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n vendsight/protos/v1/device.proto\x12\x13vendsight.protos.v1\x1a vendsight/protos/v1/sample.proto\",\n\rEnrollRequest\x12\x1b\n\x13\x63\x65rtificate_request\x18\x01 \x01(\x0c\"[\n\x0e\x45nrollResponse\x12\x11\n\tdevice_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x13\n\x0b\x63\x65rtificate\x18\x03 \x01(\x0c\x12\x13\n\x0brelease_key\x18\x04 \x01(\x0c\"D\n\x14UploadSamplesRequest\x12,\n\x07samples\x18\x01 \x03(\x0b\x32\x1b.vendsight.protos.v1.Sample\"\xa5\x01\n\x15UploadSamplesResponse\x12\x12\n\nstored_ids\x18\x01 \x03(\t\x12H\n\x07refused\x18\x02 \x03(\x0b\x32\x37.vendsight.protos.v1.UploadSamplesResponse.RefusedEntry\x1a.\n\x0cRefusedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x7f\n\x0c\x44\x65viceStatus\x12\x15\n\ragent_version\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\x0f\n\x07\x62\x61\x63kend\x18\x03 \x01(\t\x12\r\n\x05\x65rror\x18\x04 \x01(\t\x12\x0e\n\x06\x66rames\x18\x05 \x01(\x03\x12\x17\n\x0fspooled_samples\x18\x06 \x01(\x03\"@\n\x0bSyncRequest\x12\x31\n\x06status\x18\x01 \x01(\x0b\x32!.vendsight.protos.v1.DeviceStatus\"\xa8\x01\n\x0cSyncResponse\x12\x33\n\x07release\x18\x01 \x01(\x0b\x32\".vendsight.protos.v1.SignedRelease\x12\x33\n\x06policy\x18\x02 \x01(\x0b\x32#.vendsight.protos.v1.SamplingPolicy\x12.\n\x08products\x18\x03 \x03(\x0b\x32\x1c.vendsight.protos.v1.Product\"E\n\x07Release\x12\x10\n\x08sequence\x18\x01 \x01(\x03\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\x17\n\x0fmanifest_sha256\x18\x03 \x01(\t\"3\n\rSignedRelease\x12\x0f\n\x07release\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\"o\n\x0eSamplingPolicy\x12\x0b\n\x03low\x18\x01 \x01(\x02\x12\x0c\n\x04high\x18\x02 \x01(\x02\x12\x17\n\x0f\x63onfident_share\x18\x03 \x01(\x02\x12\x13\n\x0b\x64\x61ily_bytes\x18\x04 \x01(\x03\x12\x14\n\x0c\x61udit_frames\x18\x05 \x01(\x05\"D\n\x13\x44ownloadFileRequest\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x04\"%\n\x14\x44ownloadFileResponse\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\x32\x66\n\x11\x45nrollmentService\x12Q\n\x06\x45nroll\x12\".vendsight.protos.v1.EnrollRequest\x1a#.vendsight.protos.v1.EnrollResponse2\xaf\x02\n\rDeviceService\x12\x66\n\rUploadSamples\x12).vendsight.protos.v1.UploadSamplesRequest\x1a*.vendsight.protos.v1.UploadSamplesResponse\x12O\n\x04Sync\x12 .vendsight.protos.v1.SyncRequest\x1a!.vendsight.protos.v1.SyncResponse(\x01\x30\x01\x12\x65\n\x0c\x44ownloadFile\x12(.vendsight.protos.v1.DownloadFileRequest\x1a).vendsight.protos.v1.DownloadFileResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -48,20 +48,20 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DEVICESTATUS']._serialized_end=595
   _globals['_SYNCREQUEST']._serialized_start=597
   _globals['_SYNCREQUEST']._serialized_end=661
-  _globals['_SYNCRESPONSE']._serialized_start=663
-  _globals['_SYNCRESPONSE']._serialized_end=783
-  _globals['_RELEASE']._serialized_start=785
-  _globals['_RELEASE']._serialized_end=854
-  _globals['_SIGNEDRELEASE']._serialized_start=856
-  _globals['_SIGNEDRELEASE']._serialized_end=907
-  _globals['_SAMPLINGPOLICY']._serialized_start=909
-  _globals['_SAMPLINGPOLICY']._serialized_end=998
-  _globals['_DOWNLOADFILEREQUEST']._serialized_start=1000
-  _globals['_DOWNLOADFILEREQUEST']._serialized_end=1068
-  _globals['_DOWNLOADFILERESPONSE']._serialized_start=1070
-  _globals['_DOWNLOADFILERESPONSE']._serialized_end=1107
-  _globals['_ENROLLMENTSERVICE']._serialized_start=1109
-  _globals['_ENROLLMENTSERVICE']._serialized_end=1211
-  _globals['_DEVICESERVICE']._serialized_start=1214
-  _globals['_DEVICESERVICE']._serialized_end=1517
+  _globals['_SYNCRESPONSE']._serialized_start=664
+  _globals['_SYNCRESPONSE']._serialized_end=832
+  _globals['_RELEASE']._serialized_start=834
+  _globals['_RELEASE']._serialized_end=903
+  _globals['_SIGNEDRELEASE']._serialized_start=905
+  _globals['_SIGNEDRELEASE']._serialized_end=956
+  _globals['_SAMPLINGPOLICY']._serialized_start=958
+  _globals['_SAMPLINGPOLICY']._serialized_end=1069
+  _globals['_DOWNLOADFILEREQUEST']._serialized_start=1071
+  _globals['_DOWNLOADFILEREQUEST']._serialized_end=1139
+  _globals['_DOWNLOADFILERESPONSE']._serialized_start=1141
+  _globals['_DOWNLOADFILERESPONSE']._serialized_end=1178
+  _globals['_ENROLLMENTSERVICE']._serialized_start=1180
+  _globals['_ENROLLMENTSERVICE']._serialized_end=1282
+  _globals['_DEVICESERVICE']._serialized_start=1285
+  _globals['_DEVICESERVICE']._serialized_end=1588
 # @@protoc_insertion_point(module_scope)

@@ -167,20 +167,24 @@ class SyncResponse(google.protobuf.message.Message):
 
     RELEASE_FIELD_NUMBER: builtins.int
     POLICY_FIELD_NUMBER: builtins.int
+    PRODUCTS_FIELD_NUMBER: builtins.int
     @property
     def release(self) -> global___SignedRelease:
         """Absent until a version is published."""
 
     @property
     def policy(self) -> global___SamplingPolicy: ...
+    @property
+    def products(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.sample_pb2.Product]: ...
     def __init__(
         self,
         *,
         release: global___SignedRelease | None = ...,
         policy: global___SamplingPolicy | None = ...,
+        products: collections.abc.Iterable[vendsight.protos.v1.sample_pb2.Product] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["policy", b"policy", "release", b"release"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["policy", b"policy", "release", b"release"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["policy", b"policy", "products", b"products", "release", b"release"]) -> None: ...
 
 global___SyncResponse = SyncResponse
 
@@ -237,6 +241,7 @@ class SamplingPolicy(google.protobuf.message.Message):
     HIGH_FIELD_NUMBER: builtins.int
     CONFIDENT_SHARE_FIELD_NUMBER: builtins.int
     DAILY_BYTES_FIELD_NUMBER: builtins.int
+    AUDIT_FRAMES_FIELD_NUMBER: builtins.int
     low: builtins.float
     """Detections between these two confidences are uncertain."""
     high: builtins.float
@@ -244,6 +249,8 @@ class SamplingPolicy(google.protobuf.message.Message):
     """The share of confident detections to sample too."""
     daily_bytes: builtins.int
     """A device may set itself less."""
+    audit_frames: builtins.int
+    """Whole frames to send each day. None unless the operator asks."""
     def __init__(
         self,
         *,
@@ -251,8 +258,9 @@ class SamplingPolicy(google.protobuf.message.Message):
         high: builtins.float = ...,
         confident_share: builtins.float = ...,
         daily_bytes: builtins.int = ...,
+        audit_frames: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["confident_share", b"confident_share", "daily_bytes", b"daily_bytes", "high", b"high", "low", b"low"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["audit_frames", b"audit_frames", "confident_share", b"confident_share", "daily_bytes", b"daily_bytes", "high", b"high", "low", b"low"]) -> None: ...
 
 global___SamplingPolicy = SamplingPolicy
 

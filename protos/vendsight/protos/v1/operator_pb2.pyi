@@ -12,8 +12,10 @@ import google.protobuf.message
 import google.protobuf.timestamp_pb2
 import sys
 import typing
+import vendsight.protos.v1.blob_pb2
 import vendsight.protos.v1.device_pb2
 import vendsight.protos.v1.sample_pb2
+import vendsight.protos.v1.trainer_pb2
 
 if sys.version_info >= (3, 10):
     import typing as typing_extensions
@@ -169,6 +171,9 @@ class Round(google.protobuf.message.Message):
     TASK_FIELD_NUMBER: builtins.int
     DONE_FIELD_NUMBER: builtins.int
     TOTAL_FIELD_NUMBER: builtins.int
+    LAYERS_FIELD_NUMBER: builtins.int
+    CLASSES_FIELD_NUMBER: builtins.int
+    PICTURE_SHA256_FIELD_NUMBER: builtins.int
     number: builtins.int
     state: global___RoundState.ValueType
     opened_by: builtins.str
@@ -181,10 +186,16 @@ class Round(google.protobuf.message.Message):
     """What the trainer last reported."""
     done: builtins.int
     total: builtins.int
+    layers: builtins.str
+    """"head" or "all"."""
     @property
     def opened_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
     @property
     def scores(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]: ...
+    @property
+    def classes(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.trainer_pb2.ClassChange]: ...
+    @property
+    def picture_sha256(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
@@ -198,9 +209,12 @@ class Round(google.protobuf.message.Message):
         task: builtins.str = ...,
         done: builtins.int = ...,
         total: builtins.int = ...,
+        layers: builtins.str = ...,
+        classes: collections.abc.Iterable[vendsight.protos.v1.trainer_pb2.ClassChange] | None = ...,
+        picture_sha256: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["opened_at", b"opened_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["candidate", b"candidate", "done", b"done", "number", b"number", "opened_at", b"opened_at", "opened_by", b"opened_by", "reason", b"reason", "scores", b"scores", "state", b"state", "task", b"task", "total", b"total"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["candidate", b"candidate", "classes", b"classes", "done", b"done", "layers", b"layers", "number", b"number", "opened_at", b"opened_at", "opened_by", b"opened_by", "picture_sha256", b"picture_sha256", "reason", b"reason", "scores", b"scores", "state", b"state", "task", b"task", "total", b"total"]) -> None: ...
 
 global___Round = Round
 
@@ -640,3 +654,236 @@ class LabelSamplesResponse(google.protobuf.message.Message):
     ) -> None: ...
 
 global___LabelSamplesResponse = LabelSamplesResponse
+
+@typing.final
+class GetReviewQueueRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LIMIT_FIELD_NUMBER: builtins.int
+    limit: builtins.int
+    """The most samples to return; 500 if 0, and never more."""
+    def __init__(
+        self,
+        *,
+        limit: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["limit", b"limit"]) -> None: ...
+
+global___GetReviewQueueRequest = GetReviewQueueRequest
+
+@typing.final
+class ReviewGroup(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    SAMPLES_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    @property
+    def samples(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.sample_pb2.StoredSample]:
+        """Without their crops."""
+
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        samples: collections.abc.Iterable[vendsight.protos.v1.sample_pb2.StoredSample] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "samples", b"samples"]) -> None: ...
+
+global___ReviewGroup = ReviewGroup
+
+@typing.final
+class GetReviewQueueResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    GROUPS_FIELD_NUMBER: builtins.int
+    @property
+    def groups(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ReviewGroup]: ...
+    def __init__(
+        self,
+        *,
+        groups: collections.abc.Iterable[global___ReviewGroup] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["groups", b"groups"]) -> None: ...
+
+global___GetReviewQueueResponse = GetReviewQueueResponse
+
+@typing.final
+class GetTeacherRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___GetTeacherRequest = GetTeacherRequest
+
+@typing.final
+class GetTeacherResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ENABLED_FIELD_NUMBER: builtins.int
+    ERROR_FIELD_NUMBER: builtins.int
+    HAS_WORK_FIELD_NUMBER: builtins.int
+    CHECKED_FIELD_NUMBER: builtins.int
+    RIGHT_FIELD_NUMBER: builtins.int
+    enabled: builtins.bool
+    error: builtins.str
+    """Why its last pass failed."""
+    has_work: builtins.bool
+    """Whether samples or reviews have come since its last pass."""
+    checked: builtins.int
+    """Of its answers: those that a person has checked, and those found right."""
+    right: builtins.int
+    def __init__(
+        self,
+        *,
+        enabled: builtins.bool = ...,
+        error: builtins.str = ...,
+        has_work: builtins.bool = ...,
+        checked: builtins.int = ...,
+        right: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["checked", b"checked", "enabled", b"enabled", "error", b"error", "has_work", b"has_work", "right", b"right"]) -> None: ...
+
+global___GetTeacherResponse = GetTeacherResponse
+
+@typing.final
+class ListProductsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    page_token: builtins.str
+    def __init__(
+        self,
+        *,
+        page_token: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["page_token", b"page_token"]) -> None: ...
+
+global___ListProductsRequest = ListProductsRequest
+
+@typing.final
+class ListProductsResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PRODUCTS_FIELD_NUMBER: builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    next_page_token: builtins.str
+    @property
+    def products(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.sample_pb2.Product]: ...
+    def __init__(
+        self,
+        *,
+        products: collections.abc.Iterable[vendsight.protos.v1.sample_pb2.Product] | None = ...,
+        next_page_token: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["next_page_token", b"next_page_token", "products", b"products"]) -> None: ...
+
+global___ListProductsResponse = ListProductsResponse
+
+@typing.final
+class AddProductRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    SKU_FIELD_NUMBER: builtins.int
+    PHOTOS_FIELD_NUMBER: builtins.int
+    SAMPLES_FIELD_NUMBER: builtins.int
+    GROUP_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    sku: builtins.str
+    group: builtins.str
+    """A review group to label as this product."""
+    @property
+    def photos(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.blob_pb2.BaseImage]:
+        """Uploaded blobs with the product's boxes. Their class ids are not read."""
+
+    @property
+    def samples(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """Samples to label as this product."""
+
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        sku: builtins.str = ...,
+        photos: collections.abc.Iterable[vendsight.protos.v1.blob_pb2.BaseImage] | None = ...,
+        samples: collections.abc.Iterable[builtins.int] | None = ...,
+        group: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["group", b"group", "name", b"name", "photos", b"photos", "samples", b"samples", "sku", b"sku"]) -> None: ...
+
+global___AddProductRequest = AddProductRequest
+
+@typing.final
+class AddProductResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PRODUCT_FIELD_NUMBER: builtins.int
+    @property
+    def product(self) -> vendsight.protos.v1.sample_pb2.Product: ...
+    def __init__(
+        self,
+        *,
+        product: vendsight.protos.v1.sample_pb2.Product | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["product", b"product"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["product", b"product"]) -> None: ...
+
+global___AddProductResponse = AddProductResponse
+
+@typing.final
+class UpdateProductRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PRODUCT_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    SKU_FIELD_NUMBER: builtins.int
+    RETIRED_FIELD_NUMBER: builtins.int
+    PHOTOS_FIELD_NUMBER: builtins.int
+    product: builtins.str
+    """Its name, SKU or class name."""
+    name: builtins.str
+    sku: builtins.str
+    retired: builtins.bool
+    @property
+    def photos(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.blob_pb2.BaseImage]:
+        """More photographs."""
+
+    def __init__(
+        self,
+        *,
+        product: builtins.str = ...,
+        name: builtins.str | None = ...,
+        sku: builtins.str | None = ...,
+        retired: builtins.bool | None = ...,
+        photos: collections.abc.Iterable[vendsight.protos.v1.blob_pb2.BaseImage] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_name", b"_name", "_retired", b"_retired", "_sku", b"_sku", "name", b"name", "retired", b"retired", "sku", b"sku"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_name", b"_name", "_retired", b"_retired", "_sku", b"_sku", "name", b"name", "photos", b"photos", "product", b"product", "retired", b"retired", "sku", b"sku"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_name", b"_name"]) -> typing.Literal["name"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_retired", b"_retired"]) -> typing.Literal["retired"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_sku", b"_sku"]) -> typing.Literal["sku"] | None: ...
+
+global___UpdateProductRequest = UpdateProductRequest
+
+@typing.final
+class UpdateProductResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PRODUCT_FIELD_NUMBER: builtins.int
+    @property
+    def product(self) -> vendsight.protos.v1.sample_pb2.Product: ...
+    def __init__(
+        self,
+        *,
+        product: vendsight.protos.v1.sample_pb2.Product | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["product", b"product"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["product", b"product"]) -> None: ...
+
+global___UpdateProductResponse = UpdateProductResponse

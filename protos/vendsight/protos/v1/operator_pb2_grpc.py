@@ -100,6 +100,31 @@ class OperatorServiceStub(object):
                 request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.LabelSamplesRequest.SerializeToString,
                 response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.LabelSamplesResponse.FromString,
                 _registered_method=True)
+        self.GetReviewQueue = channel.unary_unary(
+                '/vendsight.protos.v1.OperatorService/GetReviewQueue',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.GetReviewQueueRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.GetReviewQueueResponse.FromString,
+                _registered_method=True)
+        self.GetTeacher = channel.unary_unary(
+                '/vendsight.protos.v1.OperatorService/GetTeacher',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.GetTeacherRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.GetTeacherResponse.FromString,
+                _registered_method=True)
+        self.ListProducts = channel.unary_unary(
+                '/vendsight.protos.v1.OperatorService/ListProducts',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListProductsRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListProductsResponse.FromString,
+                _registered_method=True)
+        self.AddProduct = channel.unary_unary(
+                '/vendsight.protos.v1.OperatorService/AddProduct',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.AddProductRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.AddProductResponse.FromString,
+                _registered_method=True)
+        self.UpdateProduct = channel.unary_unary(
+                '/vendsight.protos.v1.OperatorService/UpdateProduct',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateProductRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateProductResponse.FromString,
+                _registered_method=True)
 
 
 class OperatorServiceServicer(object):
@@ -156,7 +181,7 @@ class OperatorServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def StartRound(self, request, context):
-        """Opens a round now, or returns the one that is open. FAILED_PRECONDITION with no version or no label.
+        """Opens a round now, or returns the one that is open. FAILED_PRECONDITION with nothing to learn from.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -191,7 +216,42 @@ class OperatorServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def LabelSamples(self, request, context):
-        """Labels up to 500 samples, all or none. A later label replaces an earlier one.
+        """Labels up to 500 samples, all or none. A later label replaces an earlier one; an empty one withdraws it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetReviewQueue(self, request, context):
+        """Returns the samples most worth a person's time, look-alikes together.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetTeacher(self, request, context):
+        """Says whether the teacher works, and how often reviewers have agreed with it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListProducts(self, request, context):
+        """Lists the catalogue by id.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AddProduct(self, request, context):
+        """Adds a product for the next round to learn. FAILED_PRECONDITION if its name or SKU is taken.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateProduct(self, request, context):
+        """Changes the fields that are set. Devices hear of it at once, whatever version they run.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -264,6 +324,31 @@ def add_OperatorServiceServicer_to_server(servicer, server):
                     servicer.LabelSamples,
                     request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.LabelSamplesRequest.FromString,
                     response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.LabelSamplesResponse.SerializeToString,
+            ),
+            'GetReviewQueue': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetReviewQueue,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.GetReviewQueueRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.GetReviewQueueResponse.SerializeToString,
+            ),
+            'GetTeacher': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetTeacher,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.GetTeacherRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.GetTeacherResponse.SerializeToString,
+            ),
+            'ListProducts': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListProducts,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListProductsRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListProductsResponse.SerializeToString,
+            ),
+            'AddProduct': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddProduct,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.AddProductRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.AddProductResponse.SerializeToString,
+            ),
+            'UpdateProduct': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateProduct,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateProductRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateProductResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -618,6 +703,141 @@ class OperatorService(object):
             '/vendsight.protos.v1.OperatorService/LabelSamples',
             vendsight_dot_protos_dot_v1_dot_operator__pb2.LabelSamplesRequest.SerializeToString,
             vendsight_dot_protos_dot_v1_dot_operator__pb2.LabelSamplesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetReviewQueue(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.OperatorService/GetReviewQueue',
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.GetReviewQueueRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.GetReviewQueueResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetTeacher(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.OperatorService/GetTeacher',
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.GetTeacherRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.GetTeacherResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListProducts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.OperatorService/ListProducts',
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.ListProductsRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.ListProductsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddProduct(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.OperatorService/AddProduct',
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.AddProductRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.AddProductResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateProduct(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.OperatorService/UpdateProduct',
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateProductRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateProductResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -67,7 +67,7 @@ class OperatorServiceStub:
         vendsight.protos.v1.operator_pb2.StartRoundRequest,
         vendsight.protos.v1.operator_pb2.StartRoundResponse,
     ]
-    """Opens a round now, or returns the one that is open. FAILED_PRECONDITION with no version or no label."""
+    """Opens a round now, or returns the one that is open. FAILED_PRECONDITION with nothing to learn from."""
 
     GetRound: grpc.UnaryUnaryMultiCallable[
         vendsight.protos.v1.operator_pb2.GetRoundRequest,
@@ -97,7 +97,37 @@ class OperatorServiceStub:
         vendsight.protos.v1.operator_pb2.LabelSamplesRequest,
         vendsight.protos.v1.operator_pb2.LabelSamplesResponse,
     ]
-    """Labels up to 500 samples, all or none. A later label replaces an earlier one."""
+    """Labels up to 500 samples, all or none. A later label replaces an earlier one; an empty one withdraws it."""
+
+    GetReviewQueue: grpc.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.GetReviewQueueRequest,
+        vendsight.protos.v1.operator_pb2.GetReviewQueueResponse,
+    ]
+    """Returns the samples most worth a person's time, look-alikes together."""
+
+    GetTeacher: grpc.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.GetTeacherRequest,
+        vendsight.protos.v1.operator_pb2.GetTeacherResponse,
+    ]
+    """Says whether the teacher works, and how often reviewers have agreed with it."""
+
+    ListProducts: grpc.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.ListProductsRequest,
+        vendsight.protos.v1.operator_pb2.ListProductsResponse,
+    ]
+    """Lists the catalogue by id."""
+
+    AddProduct: grpc.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.AddProductRequest,
+        vendsight.protos.v1.operator_pb2.AddProductResponse,
+    ]
+    """Adds a product for the next round to learn. FAILED_PRECONDITION if its name or SKU is taken."""
+
+    UpdateProduct: grpc.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.UpdateProductRequest,
+        vendsight.protos.v1.operator_pb2.UpdateProductResponse,
+    ]
+    """Changes the fields that are set. Devices hear of it at once, whatever version they run."""
 
 class OperatorServiceAsyncStub:
     """For whoever runs the fleet. An unknown id gets NOT_FOUND. Lists come in pages of at most 500."""
@@ -148,7 +178,7 @@ class OperatorServiceAsyncStub:
         vendsight.protos.v1.operator_pb2.StartRoundRequest,
         vendsight.protos.v1.operator_pb2.StartRoundResponse,
     ]
-    """Opens a round now, or returns the one that is open. FAILED_PRECONDITION with no version or no label."""
+    """Opens a round now, or returns the one that is open. FAILED_PRECONDITION with nothing to learn from."""
 
     GetRound: grpc.aio.UnaryUnaryMultiCallable[
         vendsight.protos.v1.operator_pb2.GetRoundRequest,
@@ -178,7 +208,37 @@ class OperatorServiceAsyncStub:
         vendsight.protos.v1.operator_pb2.LabelSamplesRequest,
         vendsight.protos.v1.operator_pb2.LabelSamplesResponse,
     ]
-    """Labels up to 500 samples, all or none. A later label replaces an earlier one."""
+    """Labels up to 500 samples, all or none. A later label replaces an earlier one; an empty one withdraws it."""
+
+    GetReviewQueue: grpc.aio.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.GetReviewQueueRequest,
+        vendsight.protos.v1.operator_pb2.GetReviewQueueResponse,
+    ]
+    """Returns the samples most worth a person's time, look-alikes together."""
+
+    GetTeacher: grpc.aio.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.GetTeacherRequest,
+        vendsight.protos.v1.operator_pb2.GetTeacherResponse,
+    ]
+    """Says whether the teacher works, and how often reviewers have agreed with it."""
+
+    ListProducts: grpc.aio.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.ListProductsRequest,
+        vendsight.protos.v1.operator_pb2.ListProductsResponse,
+    ]
+    """Lists the catalogue by id."""
+
+    AddProduct: grpc.aio.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.AddProductRequest,
+        vendsight.protos.v1.operator_pb2.AddProductResponse,
+    ]
+    """Adds a product for the next round to learn. FAILED_PRECONDITION if its name or SKU is taken."""
+
+    UpdateProduct: grpc.aio.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.UpdateProductRequest,
+        vendsight.protos.v1.operator_pb2.UpdateProductResponse,
+    ]
+    """Changes the fields that are set. Devices hear of it at once, whatever version they run."""
 
 class OperatorServiceServicer(metaclass=abc.ABCMeta):
     """For whoever runs the fleet. An unknown id gets NOT_FOUND. Lists come in pages of at most 500."""
@@ -245,7 +305,7 @@ class OperatorServiceServicer(metaclass=abc.ABCMeta):
         request: vendsight.protos.v1.operator_pb2.StartRoundRequest,
         context: _ServicerContext,
     ) -> typing.Union[vendsight.protos.v1.operator_pb2.StartRoundResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.StartRoundResponse]]:
-        """Opens a round now, or returns the one that is open. FAILED_PRECONDITION with no version or no label."""
+        """Opens a round now, or returns the one that is open. FAILED_PRECONDITION with nothing to learn from."""
 
     @abc.abstractmethod
     def GetRound(
@@ -285,6 +345,46 @@ class OperatorServiceServicer(metaclass=abc.ABCMeta):
         request: vendsight.protos.v1.operator_pb2.LabelSamplesRequest,
         context: _ServicerContext,
     ) -> typing.Union[vendsight.protos.v1.operator_pb2.LabelSamplesResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.LabelSamplesResponse]]:
-        """Labels up to 500 samples, all or none. A later label replaces an earlier one."""
+        """Labels up to 500 samples, all or none. A later label replaces an earlier one; an empty one withdraws it."""
+
+    @abc.abstractmethod
+    def GetReviewQueue(
+        self,
+        request: vendsight.protos.v1.operator_pb2.GetReviewQueueRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[vendsight.protos.v1.operator_pb2.GetReviewQueueResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.GetReviewQueueResponse]]:
+        """Returns the samples most worth a person's time, look-alikes together."""
+
+    @abc.abstractmethod
+    def GetTeacher(
+        self,
+        request: vendsight.protos.v1.operator_pb2.GetTeacherRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[vendsight.protos.v1.operator_pb2.GetTeacherResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.GetTeacherResponse]]:
+        """Says whether the teacher works, and how often reviewers have agreed with it."""
+
+    @abc.abstractmethod
+    def ListProducts(
+        self,
+        request: vendsight.protos.v1.operator_pb2.ListProductsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[vendsight.protos.v1.operator_pb2.ListProductsResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.ListProductsResponse]]:
+        """Lists the catalogue by id."""
+
+    @abc.abstractmethod
+    def AddProduct(
+        self,
+        request: vendsight.protos.v1.operator_pb2.AddProductRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[vendsight.protos.v1.operator_pb2.AddProductResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.AddProductResponse]]:
+        """Adds a product for the next round to learn. FAILED_PRECONDITION if its name or SKU is taken."""
+
+    @abc.abstractmethod
+    def UpdateProduct(
+        self,
+        request: vendsight.protos.v1.operator_pb2.UpdateProductRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[vendsight.protos.v1.operator_pb2.UpdateProductResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.UpdateProductResponse]]:
+        """Changes the fields that are set. Devices hear of it at once, whatever version they run."""
 
 def add_OperatorServiceServicer_to_server(servicer: OperatorServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

@@ -25,23 +25,27 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n vendsight/protos/v1/sample.proto\x12\x13vendsight.protos.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"5\n\x03\x42ox\x12\n\n\x02x1\x18\x01 \x01(\x02\x12\n\n\x02y1\x18\x02 \x01(\x02\x12\n\n\x02x2\x18\x03 \x01(\x02\x12\n\n\x02y2\x18\x04 \x01(\x02\"T\n\tDetection\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nconfidence\x18\x02 \x01(\x02\x12%\n\x03\x62ox\x18\x03 \x01(\x0b\x32\x18.vendsight.protos.v1.Box\"\xad\x02\n\x06Sample\x12\n\n\x02id\x18\x01 \x01(\t\x12/\n\x0b\x63\x61ptured_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07version\x18\x03 \x01(\x03\x12\r\n\x05\x66rame\x18\x04 \x01(\x03\x12\x13\n\x0b\x66rame_width\x18\x05 \x01(\x05\x12\x14\n\x0c\x66rame_height\x18\x06 \x01(\x05\x12&\n\x04\x63rop\x18\x07 \x01(\x0b\x32\x18.vendsight.protos.v1.Box\x12\x31\n\tdetection\x18\x08 \x01(\x0b\x32\x1e.vendsight.protos.v1.Detection\x12\x32\n\nneighbours\x18\t \x03(\x0b\x32\x1e.vendsight.protos.v1.Detection\x12\x0c\n\x04jpeg\x18\n \x01(\x0c\"j\n\x05Label\x12,\n\x04kind\x18\x01 \x01(\x0e\x32\x1e.vendsight.protos.v1.LabelKind\x12\x0c\n\x04name\x18\x02 \x01(\t\x12%\n\x03\x62ox\x18\x03 \x01(\x0b\x32\x18.vendsight.protos.v1.Box\"\x9b\x01\n\x0cStoredSample\x12\x0e\n\x06number\x18\x01 \x01(\x03\x12\x11\n\tdevice_id\x18\x02 \x01(\t\x12+\n\x06sample\x18\x03 \x01(\x0b\x32\x1b.vendsight.protos.v1.Sample\x12)\n\x05label\x18\x04 \x01(\x0b\x32\x1a.vendsight.protos.v1.Label\x12\x10\n\x08held_out\x18\x05 \x01(\x08*u\n\tLabelKind\x12\x1a\n\x16LABEL_KIND_UNSPECIFIED\x10\x00\x12\x16\n\x12LABEL_KIND_PRODUCT\x10\x01\x12\x1c\n\x18LABEL_KIND_NOT_A_PRODUCT\x10\x02\x12\x16\n\x12LABEL_KIND_UNCLEAR\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n vendsight/protos/v1/sample.proto\x12\x13vendsight.protos.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"5\n\x03\x42ox\x12\n\n\x02x1\x18\x01 \x01(\x02\x12\n\n\x02y1\x18\x02 \x01(\x02\x12\n\n\x02x2\x18\x03 \x01(\x02\x12\n\n\x02y2\x18\x04 \x01(\x02\"T\n\tDetection\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nconfidence\x18\x02 \x01(\x02\x12%\n\x03\x62ox\x18\x03 \x01(\x0b\x32\x18.vendsight.protos.v1.Box\"\xf2\x02\n\x06Sample\x12\n\n\x02id\x18\x01 \x01(\t\x12/\n\x0b\x63\x61ptured_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07version\x18\x03 \x01(\x03\x12\r\n\x05\x66rame\x18\x04 \x01(\x03\x12\x13\n\x0b\x66rame_width\x18\x05 \x01(\x05\x12\x14\n\x0c\x66rame_height\x18\x06 \x01(\x05\x12&\n\x04\x63rop\x18\x07 \x01(\x0b\x32\x18.vendsight.protos.v1.Box\x12\x31\n\tdetection\x18\x08 \x01(\x0b\x32\x1e.vendsight.protos.v1.Detection\x12\x32\n\nneighbours\x18\t \x03(\x0b\x32\x1e.vendsight.protos.v1.Detection\x12\x0c\n\x04jpeg\x18\n \x01(\x0c\x12\x0e\n\x06\x66\x61mily\x18\x0b \x01(\r\x12\r\n\x05worth\x18\x0c \x01(\x02\x12\x0f\n\x07\x61rrived\x18\r \x01(\x08\x12\x13\n\x0bwhole_frame\x18\x0e \x01(\x08\"\xc4\x01\n\x05Label\x12,\n\x04kind\x18\x01 \x01(\x0e\x32\x1e.vendsight.protos.v1.LabelKind\x12\x0c\n\x04name\x18\x02 \x01(\t\x12%\n\x03\x62ox\x18\x03 \x01(\x0b\x32\x18.vendsight.protos.v1.Box\x12\x30\n\x08products\x18\x04 \x03(\x0b\x32\x1e.vendsight.protos.v1.Detection\x12\x0e\n\x06\x61uthor\x18\x05 \x01(\t\x12\x16\n\x0emodel_labelled\x18\x06 \x01(\x08\"\xb2\x01\n\nSuggestion\x12,\n\x04kind\x18\x01 \x01(\x0e\x32\x1e.vendsight.protos.v1.LabelKind\x12\x11\n\tlikeliest\x18\x02 \x03(\t\x12\x14\n\x0cpossibly_new\x18\x03 \x01(\x08\x12/\n\x07leaning\x18\x04 \x01(\x0e\x32\x1e.vendsight.protos.v1.LabelKind\x12\r\n\x05group\x18\x05 \x01(\t\x12\r\n\x05worth\x18\x06 \x01(\x02\"\xee\x01\n\x0cStoredSample\x12\x0e\n\x06number\x18\x01 \x01(\x03\x12\x11\n\tdevice_id\x18\x02 \x01(\t\x12+\n\x06sample\x18\x03 \x01(\x0b\x32\x1b.vendsight.protos.v1.Sample\x12)\n\x05label\x18\x04 \x01(\x0b\x32\x1a.vendsight.protos.v1.Label\x12\x10\n\x08held_out\x18\x05 \x01(\x08\x12\x33\n\nsuggestion\x18\x06 \x01(\x0b\x32\x1f.vendsight.protos.v1.Suggestion\x12\r\n\x05group\x18\x07 \x01(\t\x12\r\n\x05worth\x18\x08 \x01(\x02\"U\n\x07Product\x12\n\n\x02id\x18\x01 \x01(\x03\x12\x12\n\nclass_name\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x0b\n\x03sku\x18\x04 \x01(\t\x12\x0f\n\x07retired\x18\x05 \x01(\x08*\x8b\x01\n\tLabelKind\x12\x1a\n\x16LABEL_KIND_UNSPECIFIED\x10\x00\x12\x16\n\x12LABEL_KIND_PRODUCT\x10\x01\x12\x1c\n\x18LABEL_KIND_NOT_A_PRODUCT\x10\x02\x12\x16\n\x12LABEL_KIND_UNCLEAR\x10\x03\x12\x14\n\x10LABEL_KIND_FRAME\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'vendsight.protos.v1.sample_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_LABELKIND']._serialized_start=801
-  _globals['_LABELKIND']._serialized_end=918
+  _globals['_LABELKIND']._serialized_start=1313
+  _globals['_LABELKIND']._serialized_end=1452
   _globals['_BOX']._serialized_start=90
   _globals['_BOX']._serialized_end=143
   _globals['_DETECTION']._serialized_start=145
   _globals['_DETECTION']._serialized_end=229
   _globals['_SAMPLE']._serialized_start=232
-  _globals['_SAMPLE']._serialized_end=533
-  _globals['_LABEL']._serialized_start=535
-  _globals['_LABEL']._serialized_end=641
-  _globals['_STOREDSAMPLE']._serialized_start=644
-  _globals['_STOREDSAMPLE']._serialized_end=799
+  _globals['_SAMPLE']._serialized_end=602
+  _globals['_LABEL']._serialized_start=605
+  _globals['_LABEL']._serialized_end=801
+  _globals['_SUGGESTION']._serialized_start=804
+  _globals['_SUGGESTION']._serialized_end=982
+  _globals['_STOREDSAMPLE']._serialized_start=985
+  _globals['_STOREDSAMPLE']._serialized_end=1223
+  _globals['_PRODUCT']._serialized_start=1225
+  _globals['_PRODUCT']._serialized_end=1310
 # @@protoc_insertion_point(module_scope)

@@ -33,6 +33,8 @@ class _LabelKindEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enum
     """Background: the detector must learn to see nothing here."""
     LABEL_KIND_UNCLEAR: _LabelKind.ValueType  # 3
     """Part of a product, several, or too blurred to tell. Never trained on."""
+    LABEL_KIND_FRAME: _LabelKind.ValueType  # 4
+    """An audit frame, with every product in it boxed."""
 
 class LabelKind(_LabelKind, metaclass=_LabelKindEnumTypeWrapper):
     """What a sample shows."""
@@ -44,6 +46,8 @@ LABEL_KIND_NOT_A_PRODUCT: LabelKind.ValueType  # 2
 """Background: the detector must learn to see nothing here."""
 LABEL_KIND_UNCLEAR: LabelKind.ValueType  # 3
 """Part of a product, several, or too blurred to tell. Never trained on."""
+LABEL_KIND_FRAME: LabelKind.ValueType  # 4
+"""An audit frame, with every product in it boxed."""
 global___LabelKind = LabelKind
 
 @typing.final
@@ -113,6 +117,10 @@ class Sample(google.protobuf.message.Message):
     DETECTION_FIELD_NUMBER: builtins.int
     NEIGHBOURS_FIELD_NUMBER: builtins.int
     JPEG_FIELD_NUMBER: builtins.int
+    FAMILY_FIELD_NUMBER: builtins.int
+    WORTH_FIELD_NUMBER: builtins.int
+    ARRIVED_FIELD_NUMBER: builtins.int
+    WHOLE_FRAME_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Made on the device, at most 64 characters. A device's id is stored once, however often it is sent."""
     version: builtins.int
@@ -123,6 +131,14 @@ class Sample(google.protobuf.message.Message):
     frame_height: builtins.int
     jpeg: builtins.bytes
     """At the detector's scale, not the camera's. At most 1 MiB and 2048 x 2048 pixels."""
+    family: builtins.int
+    """Counts up in time on each device. Near-duplicates share a number, and so a side of the held-out split."""
+    worth: builtins.float
+    """From 0 to 1: how much the device expects it to teach."""
+    arrived: builtins.bool
+    """Its place has mostly looked otherwise, so it came as a product does."""
+    whole_frame: builtins.bool
+    """An audit frame: `crop` is the whole frame, `neighbours` are its detections, and `detection` is absent."""
     @property
     def captured_at(self) -> google.protobuf.timestamp_pb2.Timestamp:
         """By the device's clock, which may be wrong."""
@@ -150,9 +166,13 @@ class Sample(google.protobuf.message.Message):
         detection: global___Detection | None = ...,
         neighbours: collections.abc.Iterable[global___Detection] | None = ...,
         jpeg: builtins.bytes = ...,
+        family: builtins.int = ...,
+        worth: builtins.float = ...,
+        arrived: builtins.bool = ...,
+        whole_frame: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["captured_at", b"captured_at", "crop", b"crop", "detection", b"detection"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["captured_at", b"captured_at", "crop", b"crop", "detection", b"detection", "frame", b"frame", "frame_height", b"frame_height", "frame_width", b"frame_width", "id", b"id", "jpeg", b"jpeg", "neighbours", b"neighbours", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["arrived", b"arrived", "captured_at", b"captured_at", "crop", b"crop", "detection", b"detection", "family", b"family", "frame", b"frame", "frame_height", b"frame_height", "frame_width", b"frame_width", "id", b"id", "jpeg", b"jpeg", "neighbours", b"neighbours", "version", b"version", "whole_frame", b"whole_frame", "worth", b"worth"]) -> None: ...
 
 global___Sample = Sample
 
@@ -163,12 +183,23 @@ class Label(google.protobuf.message.Message):
     KIND_FIELD_NUMBER: builtins.int
     NAME_FIELD_NUMBER: builtins.int
     BOX_FIELD_NUMBER: builtins.int
+    PRODUCTS_FIELD_NUMBER: builtins.int
+    AUTHOR_FIELD_NUMBER: builtins.int
+    MODEL_LABELLED_FIELD_NUMBER: builtins.int
     kind: global___LabelKind.ValueType
     name: builtins.str
-    """For a product: a class of the released version."""
+    """For a product: its name in the catalogue. Stored, and sent back, as its class name."""
+    author: builtins.str
+    """Who gave it. Set by the server."""
+    model_labelled: builtins.bool
+    """Given by the teacher. A person's label always overrides it. Set by the server."""
     @property
     def box(self) -> global___Box:
         """For a product: its checked box, inside the crop. Without one the sample teaches its class only."""
+
+    @property
+    def products(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Detection]:
+        """For a frame."""
 
     def __init__(
         self,
@@ -176,11 +207,52 @@ class Label(google.protobuf.message.Message):
         kind: global___LabelKind.ValueType = ...,
         name: builtins.str = ...,
         box: global___Box | None = ...,
+        products: collections.abc.Iterable[global___Detection] | None = ...,
+        author: builtins.str = ...,
+        model_labelled: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["box", b"box"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["box", b"box", "kind", b"kind", "name", b"name"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["author", b"author", "box", b"box", "kind", b"kind", "model_labelled", b"model_labelled", "name", b"name", "products", b"products"]) -> None: ...
 
 global___Label = Label
+
+@typing.final
+class Suggestion(google.protobuf.message.Message):
+    """What the teacher makes of a sample."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: builtins.int
+    LIKELIEST_FIELD_NUMBER: builtins.int
+    POSSIBLY_NEW_FIELD_NUMBER: builtins.int
+    LEANING_FIELD_NUMBER: builtins.int
+    GROUP_FIELD_NUMBER: builtins.int
+    WORTH_FIELD_NUMBER: builtins.int
+    kind: global___LabelKind.ValueType
+    """PRODUCT, NOT_A_PRODUCT, or UNSPECIFIED to ask a person."""
+    possibly_new: builtins.bool
+    """It may be a product that is not in the catalogue."""
+    leaning: global___LabelKind.ValueType
+    """Where it asks: what it leans to."""
+    group: builtins.str
+    worth: builtins.float
+    @property
+    def likeliest(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Class names, likeliest first."""
+
+    def __init__(
+        self,
+        *,
+        kind: global___LabelKind.ValueType = ...,
+        likeliest: collections.abc.Iterable[builtins.str] | None = ...,
+        possibly_new: builtins.bool = ...,
+        leaning: global___LabelKind.ValueType = ...,
+        group: builtins.str = ...,
+        worth: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["group", b"group", "kind", b"kind", "leaning", b"leaning", "likeliest", b"likeliest", "possibly_new", b"possibly_new", "worth", b"worth"]) -> None: ...
+
+global___Suggestion = Suggestion
 
 @typing.final
 class StoredSample(google.protobuf.message.Message):
@@ -193,17 +265,26 @@ class StoredSample(google.protobuf.message.Message):
     SAMPLE_FIELD_NUMBER: builtins.int
     LABEL_FIELD_NUMBER: builtins.int
     HELD_OUT_FIELD_NUMBER: builtins.int
+    SUGGESTION_FIELD_NUMBER: builtins.int
+    GROUP_FIELD_NUMBER: builtins.int
+    WORTH_FIELD_NUMBER: builtins.int
     number: builtins.int
     """The server's own number for it."""
     device_id: builtins.str
     held_out: builtins.bool
     """Set once, on arrival: the gate judges on these, and no round trains on them."""
+    group: builtins.str
+    """Shared by look-alikes that wait for review."""
+    worth: builtins.float
+    """The expected value of a person's answer; 0 if none is wanted."""
     @property
     def sample(self) -> global___Sample: ...
     @property
     def label(self) -> global___Label:
         """The newest label, if any."""
 
+    @property
+    def suggestion(self) -> global___Suggestion: ...
     def __init__(
         self,
         *,
@@ -212,8 +293,45 @@ class StoredSample(google.protobuf.message.Message):
         sample: global___Sample | None = ...,
         label: global___Label | None = ...,
         held_out: builtins.bool = ...,
+        suggestion: global___Suggestion | None = ...,
+        group: builtins.str = ...,
+        worth: builtins.float = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["label", b"label", "sample", b"sample"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["device_id", b"device_id", "held_out", b"held_out", "label", b"label", "number", b"number", "sample", b"sample"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["label", b"label", "sample", b"sample", "suggestion", b"suggestion"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["device_id", b"device_id", "group", b"group", "held_out", b"held_out", "label", b"label", "number", b"number", "sample", b"sample", "suggestion", b"suggestion", "worth", b"worth"]) -> None: ...
 
 global___StoredSample = StoredSample
+
+@typing.final
+class Product(google.protobuf.message.Message):
+    """An entry of the catalogue."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    CLASS_NAME_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    SKU_FIELD_NUMBER: builtins.int
+    RETIRED_FIELD_NUMBER: builtins.int
+    id: builtins.int
+    """Never changes, and is never used again."""
+    class_name: builtins.str
+    """What models, labels and datasets call it. Never changes."""
+    name: builtins.str
+    """What people call it."""
+    sku: builtins.str
+    """The operator's own code."""
+    retired: builtins.bool
+    """No longer sold. Models still know it, so that it is not charged as its look-alike."""
+    def __init__(
+        self,
+        *,
+        id: builtins.int = ...,
+        class_name: builtins.str = ...,
+        name: builtins.str = ...,
+        sku: builtins.str = ...,
+        retired: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["class_name", b"class_name", "id", b"id", "name", b"name", "retired", b"retired", "sku", b"sku"]) -> None: ...
+
+global___Product = Product

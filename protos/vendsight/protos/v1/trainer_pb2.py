@@ -22,10 +22,11 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from vendsight.protos.v1 import blob_pb2 as vendsight_dot_protos_dot_v1_dot_blob__pb2
 from vendsight.protos.v1 import sample_pb2 as vendsight_dot_protos_dot_v1_dot_sample__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!vendsight/protos/v1/trainer.proto\x12\x13vendsight.protos.v1\x1a vendsight/protos/v1/sample.proto\"\"\n\x05Lease\x12\r\n\x05round\x18\x01 \x01(\x03\x12\n\n\x02id\x18\x02 \x01(\t\"\xb6\x01\n\nAssignment\x12)\n\x05lease\x18\x01 \x01(\x0b\x32\x1a.vendsight.protos.v1.Lease\x12\x15\n\rlease_seconds\x18\x02 \x01(\x01\x12\x18\n\x10incumbent_sha256\x18\x03 \x01(\t\x12\x17\n\x0f\x62\x61seline_sha256\x18\x04 \x01(\t\x12\x16\n\x0e\x64\x61taset_sha256\x18\x05 \x01(\t\x12\r\n\x05steps\x18\x06 \x01(\x05\x12\x0c\n\x04seed\x18\x07 \x01(\x03\"\x92\x01\n\x07Verdict\x12\x0e\n\x06passed\x18\x01 \x01(\x08\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x38\n\x06scores\x18\x03 \x03(\x0b\x32(.vendsight.protos.v1.Verdict.ScoresEntry\x1a-\n\x0bScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\x13\n\x11\x43laimRoundRequest\"I\n\x12\x43laimRoundResponse\x12\x33\n\nassignment\x18\x01 \x01(\x0b\x32\x1f.vendsight.protos.v1.Assignment\"i\n\x11RenewRoundRequest\x12)\n\x05lease\x18\x01 \x01(\x0b\x32\x1a.vendsight.protos.v1.Lease\x12\x0c\n\x04task\x18\x02 \x01(\t\x12\x0c\n\x04\x64one\x18\x03 \x01(\x05\x12\r\n\x05total\x18\x04 \x01(\x05\"\x14\n\x12RenewRoundResponse\"@\n\x13\x46\x65tchSamplesRequest\x12)\n\x05lease\x18\x01 \x01(\x0b\x32\x1a.vendsight.protos.v1.Lease\"J\n\x14\x46\x65tchSamplesResponse\x12\x32\n\x07samples\x18\x01 \x03(\x0b\x32!.vendsight.protos.v1.StoredSample\"\x8c\x01\n\x17PublishCandidateRequest\x12)\n\x05lease\x18\x01 \x01(\x0b\x32\x1a.vendsight.protos.v1.Lease\x12\x17\n\x0fmanifest_sha256\x18\x02 \x01(\t\x12-\n\x07verdict\x18\x03 \x01(\x0b\x32\x1c.vendsight.protos.v1.Verdict\"=\n\x18PublishCandidateResponse\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12\x10\n\x08released\x18\x02 \x01(\x08\"M\n\x10\x46\x61ilRoundRequest\x12)\n\x05lease\x18\x01 \x01(\x0b\x32\x1a.vendsight.protos.v1.Lease\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\x13\n\x11\x46\x61ilRoundResponse2\x82\x04\n\x0eTrainerService\x12]\n\nClaimRound\x12&.vendsight.protos.v1.ClaimRoundRequest\x1a\'.vendsight.protos.v1.ClaimRoundResponse\x12]\n\nRenewRound\x12&.vendsight.protos.v1.RenewRoundRequest\x1a\'.vendsight.protos.v1.RenewRoundResponse\x12\x65\n\x0c\x46\x65tchSamples\x12(.vendsight.protos.v1.FetchSamplesRequest\x1a).vendsight.protos.v1.FetchSamplesResponse0\x01\x12o\n\x10PublishCandidate\x12,.vendsight.protos.v1.PublishCandidateRequest\x1a-.vendsight.protos.v1.PublishCandidateResponse\x12Z\n\tFailRound\x12%.vendsight.protos.v1.FailRoundRequest\x1a&.vendsight.protos.v1.FailRoundResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!vendsight/protos/v1/trainer.proto\x12\x13vendsight.protos.v1\x1a\x1evendsight/protos/v1/blob.proto\x1a vendsight/protos/v1/sample.proto\"\"\n\x05Lease\x12\r\n\x05round\x18\x01 \x01(\x03\x12\n\n\x02id\x18\x02 \x01(\t\"\x9a\x01\n\x05\x42\x61sis\x12\x18\n\x10incumbent_sha256\x18\x01 \x01(\t\x12\x17\n\x0f\x62\x61seline_sha256\x18\x02 \x01(\t\x12\x16\n\x0e\x64\x61taset_sha256\x18\x03 \x01(\t\x12\x13\n\x0b\x63lass_names\x18\x04 \x03(\t\x12\x31\n\x06photos\x18\x05 \x03(\x0b\x32!.vendsight.protos.v1.ProductPhoto\"\xaa\x01\n\nAssignment\x12)\n\x05lease\x18\x01 \x01(\x0b\x32\x1a.vendsight.protos.v1.Lease\x12\x15\n\rlease_seconds\x18\x02 \x01(\x01\x12)\n\x05\x62\x61sis\x18\x03 \x01(\x0b\x32\x1a.vendsight.protos.v1.Basis\x12\r\n\x05steps\x18\x04 \x01(\x05\x12\x12\n\ndeep_steps\x18\x05 \x01(\x05\x12\x0c\n\x04seed\x18\x06 \x01(\x03\"\xed\x01\n\x07Verdict\x12\x0e\n\x06passed\x18\x01 \x01(\x08\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x38\n\x06scores\x18\x03 \x03(\x0b\x32(.vendsight.protos.v1.Verdict.ScoresEntry\x12\x0e\n\x06layers\x18\x04 \x01(\t\x12\x31\n\x07\x63lasses\x18\x05 \x03(\x0b\x32 .vendsight.protos.v1.ClassChange\x12\x16\n\x0epicture_sha256\x18\x06 \x03(\t\x1a-\n\x0bScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"@\n\x0b\x43lassChange\x12\x12\n\nclass_name\x18\x01 \x01(\t\x12\x0e\n\x06\x62\x65\x66ore\x18\x02 \x01(\x01\x12\r\n\x05\x61\x66ter\x18\x03 \x01(\x01\"\x13\n\x11\x43laimRoundRequest\"I\n\x12\x43laimRoundResponse\x12\x33\n\nassignment\x18\x01 \x01(\x0b\x32\x1f.vendsight.protos.v1.Assignment\"i\n\x11RenewRoundRequest\x12)\n\x05lease\x18\x01 \x01(\x0b\x32\x1a.vendsight.protos.v1.Lease\x12\x0c\n\x04task\x18\x02 \x01(\t\x12\x0c\n\x04\x64one\x18\x03 \x01(\x05\x12\r\n\x05total\x18\x04 \x01(\x05\"\x14\n\x12RenewRoundResponse\"@\n\x13\x46\x65tchSamplesRequest\x12)\n\x05lease\x18\x01 \x01(\x0b\x32\x1a.vendsight.protos.v1.Lease\"J\n\x14\x46\x65tchSamplesResponse\x12\x32\n\x07samples\x18\x01 \x03(\x0b\x32!.vendsight.protos.v1.StoredSample\"\x8c\x01\n\x17PublishCandidateRequest\x12)\n\x05lease\x18\x01 \x01(\x0b\x32\x1a.vendsight.protos.v1.Lease\x12\x17\n\x0fmanifest_sha256\x18\x02 \x01(\t\x12-\n\x07verdict\x18\x03 \x01(\x0b\x32\x1c.vendsight.protos.v1.Verdict\"=\n\x18PublishCandidateResponse\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12\x10\n\x08released\x18\x02 \x01(\x08\"M\n\x10\x46\x61ilRoundRequest\x12)\n\x05lease\x18\x01 \x01(\x0b\x32\x1a.vendsight.protos.v1.Lease\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\x13\n\x11\x46\x61ilRoundResponse\"\x14\n\x12\x46\x65tchLessonRequest\"W\n\x06Lesson\x12)\n\x05\x62\x61sis\x18\x01 \x01(\x0b\x32\x1a.vendsight.protos.v1.Basis\x12\r\n\x05model\x18\x02 \x01(\t\x12\x13\n\x0blast_review\x18\x03 \x01(\x03\"v\n\x13\x46\x65tchLessonResponse\x12+\n\x06lesson\x18\x01 \x01(\x0b\x32\x1b.vendsight.protos.v1.Lesson\x12\x32\n\x07samples\x18\x02 \x03(\x0b\x32!.vendsight.protos.v1.StoredSample\"\xe8\x01\n\x18SubmitSuggestionsRequest\x12S\n\x0bsuggestions\x18\x01 \x03(\x0b\x32>.vendsight.protos.v1.SubmitSuggestionsRequest.SuggestionsEntry\x12\x13\n\x0blast_review\x18\x02 \x01(\x03\x12\r\n\x05\x65rror\x18\x03 \x01(\t\x1aS\n\x10SuggestionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x03\x12.\n\x05value\x18\x02 \x01(\x0b\x32\x1f.vendsight.protos.v1.Suggestion:\x02\x38\x01\"\x1b\n\x19SubmitSuggestionsResponse2\xda\x05\n\x0eTrainerService\x12]\n\nClaimRound\x12&.vendsight.protos.v1.ClaimRoundRequest\x1a\'.vendsight.protos.v1.ClaimRoundResponse\x12]\n\nRenewRound\x12&.vendsight.protos.v1.RenewRoundRequest\x1a\'.vendsight.protos.v1.RenewRoundResponse\x12\x65\n\x0c\x46\x65tchSamples\x12(.vendsight.protos.v1.FetchSamplesRequest\x1a).vendsight.protos.v1.FetchSamplesResponse0\x01\x12o\n\x10PublishCandidate\x12,.vendsight.protos.v1.PublishCandidateRequest\x1a-.vendsight.protos.v1.PublishCandidateResponse\x12Z\n\tFailRound\x12%.vendsight.protos.v1.FailRoundRequest\x1a&.vendsight.protos.v1.FailRoundResponse\x12\x62\n\x0b\x46\x65tchLesson\x12\'.vendsight.protos.v1.FetchLessonRequest\x1a(.vendsight.protos.v1.FetchLessonResponse0\x01\x12r\n\x11SubmitSuggestions\x12-.vendsight.protos.v1.SubmitSuggestionsRequest\x1a..vendsight.protos.v1.SubmitSuggestionsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,34 +35,52 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_VERDICT_SCORESENTRY']._loaded_options = None
   _globals['_VERDICT_SCORESENTRY']._serialized_options = b'8\001'
-  _globals['_LEASE']._serialized_start=92
-  _globals['_LEASE']._serialized_end=126
-  _globals['_ASSIGNMENT']._serialized_start=129
-  _globals['_ASSIGNMENT']._serialized_end=311
-  _globals['_VERDICT']._serialized_start=314
-  _globals['_VERDICT']._serialized_end=460
-  _globals['_VERDICT_SCORESENTRY']._serialized_start=415
-  _globals['_VERDICT_SCORESENTRY']._serialized_end=460
-  _globals['_CLAIMROUNDREQUEST']._serialized_start=462
-  _globals['_CLAIMROUNDREQUEST']._serialized_end=481
-  _globals['_CLAIMROUNDRESPONSE']._serialized_start=483
-  _globals['_CLAIMROUNDRESPONSE']._serialized_end=556
-  _globals['_RENEWROUNDREQUEST']._serialized_start=558
-  _globals['_RENEWROUNDREQUEST']._serialized_end=663
-  _globals['_RENEWROUNDRESPONSE']._serialized_start=665
-  _globals['_RENEWROUNDRESPONSE']._serialized_end=685
-  _globals['_FETCHSAMPLESREQUEST']._serialized_start=687
-  _globals['_FETCHSAMPLESREQUEST']._serialized_end=751
-  _globals['_FETCHSAMPLESRESPONSE']._serialized_start=753
-  _globals['_FETCHSAMPLESRESPONSE']._serialized_end=827
-  _globals['_PUBLISHCANDIDATEREQUEST']._serialized_start=830
-  _globals['_PUBLISHCANDIDATEREQUEST']._serialized_end=970
-  _globals['_PUBLISHCANDIDATERESPONSE']._serialized_start=972
-  _globals['_PUBLISHCANDIDATERESPONSE']._serialized_end=1033
-  _globals['_FAILROUNDREQUEST']._serialized_start=1035
-  _globals['_FAILROUNDREQUEST']._serialized_end=1112
-  _globals['_FAILROUNDRESPONSE']._serialized_start=1114
-  _globals['_FAILROUNDRESPONSE']._serialized_end=1133
-  _globals['_TRAINERSERVICE']._serialized_start=1136
-  _globals['_TRAINERSERVICE']._serialized_end=1650
+  _globals['_SUBMITSUGGESTIONSREQUEST_SUGGESTIONSENTRY']._loaded_options = None
+  _globals['_SUBMITSUGGESTIONSREQUEST_SUGGESTIONSENTRY']._serialized_options = b'8\001'
+  _globals['_LEASE']._serialized_start=124
+  _globals['_LEASE']._serialized_end=158
+  _globals['_BASIS']._serialized_start=161
+  _globals['_BASIS']._serialized_end=315
+  _globals['_ASSIGNMENT']._serialized_start=318
+  _globals['_ASSIGNMENT']._serialized_end=488
+  _globals['_VERDICT']._serialized_start=491
+  _globals['_VERDICT']._serialized_end=728
+  _globals['_VERDICT_SCORESENTRY']._serialized_start=683
+  _globals['_VERDICT_SCORESENTRY']._serialized_end=728
+  _globals['_CLASSCHANGE']._serialized_start=730
+  _globals['_CLASSCHANGE']._serialized_end=794
+  _globals['_CLAIMROUNDREQUEST']._serialized_start=796
+  _globals['_CLAIMROUNDREQUEST']._serialized_end=815
+  _globals['_CLAIMROUNDRESPONSE']._serialized_start=817
+  _globals['_CLAIMROUNDRESPONSE']._serialized_end=890
+  _globals['_RENEWROUNDREQUEST']._serialized_start=892
+  _globals['_RENEWROUNDREQUEST']._serialized_end=997
+  _globals['_RENEWROUNDRESPONSE']._serialized_start=999
+  _globals['_RENEWROUNDRESPONSE']._serialized_end=1019
+  _globals['_FETCHSAMPLESREQUEST']._serialized_start=1021
+  _globals['_FETCHSAMPLESREQUEST']._serialized_end=1085
+  _globals['_FETCHSAMPLESRESPONSE']._serialized_start=1087
+  _globals['_FETCHSAMPLESRESPONSE']._serialized_end=1161
+  _globals['_PUBLISHCANDIDATEREQUEST']._serialized_start=1164
+  _globals['_PUBLISHCANDIDATEREQUEST']._serialized_end=1304
+  _globals['_PUBLISHCANDIDATERESPONSE']._serialized_start=1306
+  _globals['_PUBLISHCANDIDATERESPONSE']._serialized_end=1367
+  _globals['_FAILROUNDREQUEST']._serialized_start=1369
+  _globals['_FAILROUNDREQUEST']._serialized_end=1446
+  _globals['_FAILROUNDRESPONSE']._serialized_start=1448
+  _globals['_FAILROUNDRESPONSE']._serialized_end=1467
+  _globals['_FETCHLESSONREQUEST']._serialized_start=1469
+  _globals['_FETCHLESSONREQUEST']._serialized_end=1489
+  _globals['_LESSON']._serialized_start=1491
+  _globals['_LESSON']._serialized_end=1578
+  _globals['_FETCHLESSONRESPONSE']._serialized_start=1580
+  _globals['_FETCHLESSONRESPONSE']._serialized_end=1698
+  _globals['_SUBMITSUGGESTIONSREQUEST']._serialized_start=1701
+  _globals['_SUBMITSUGGESTIONSREQUEST']._serialized_end=1933
+  _globals['_SUBMITSUGGESTIONSREQUEST_SUGGESTIONSENTRY']._serialized_start=1850
+  _globals['_SUBMITSUGGESTIONSREQUEST_SUGGESTIONSENTRY']._serialized_end=1933
+  _globals['_SUBMITSUGGESTIONSRESPONSE']._serialized_start=1935
+  _globals['_SUBMITSUGGESTIONSRESPONSE']._serialized_end=1962
+  _globals['_TRAINERSERVICE']._serialized_start=1965
+  _globals['_TRAINERSERVICE']._serialized_end=2695
 # @@protoc_insertion_point(module_scope)

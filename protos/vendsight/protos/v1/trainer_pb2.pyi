@@ -9,6 +9,7 @@ import google.protobuf.descriptor
 import google.protobuf.internal.containers
 import google.protobuf.message
 import typing
+import vendsight.protos.v1.blob_pb2
 import vendsight.protos.v1.sample_pb2
 
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
@@ -32,42 +33,74 @@ class Lease(google.protobuf.message.Message):
 global___Lease = Lease
 
 @typing.final
-class Assignment(google.protobuf.message.Message):
-    """All that a round starts from. Bundles are named by their manifest's blob."""
+class Basis(google.protobuf.message.Message):
+    """The fleet's model and products. Bundles are named by their manifest's blob."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    LEASE_FIELD_NUMBER: builtins.int
-    LEASE_SECONDS_FIELD_NUMBER: builtins.int
     INCUMBENT_SHA256_FIELD_NUMBER: builtins.int
     BASELINE_SHA256_FIELD_NUMBER: builtins.int
     DATASET_SHA256_FIELD_NUMBER: builtins.int
-    STEPS_FIELD_NUMBER: builtins.int
-    SEED_FIELD_NUMBER: builtins.int
-    lease_seconds: builtins.float
+    CLASS_NAMES_FIELD_NUMBER: builtins.int
+    PHOTOS_FIELD_NUMBER: builtins.int
     incumbent_sha256: builtins.str
     """The released version."""
     baseline_sha256: builtins.str
     """The version that an operator published, from which the incumbent descends."""
     dataset_sha256: builtins.str
     """A BaseDataset blob."""
+    @property
+    def class_names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The incumbent's classes, then the products that it has yet to learn."""
+
+    @property
+    def photos(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.blob_pb2.ProductPhoto]: ...
+    def __init__(
+        self,
+        *,
+        incumbent_sha256: builtins.str = ...,
+        baseline_sha256: builtins.str = ...,
+        dataset_sha256: builtins.str = ...,
+        class_names: collections.abc.Iterable[builtins.str] | None = ...,
+        photos: collections.abc.Iterable[vendsight.protos.v1.blob_pb2.ProductPhoto] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["baseline_sha256", b"baseline_sha256", "class_names", b"class_names", "dataset_sha256", b"dataset_sha256", "incumbent_sha256", b"incumbent_sha256", "photos", b"photos"]) -> None: ...
+
+global___Basis = Basis
+
+@typing.final
+class Assignment(google.protobuf.message.Message):
+    """All that a round starts from."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LEASE_FIELD_NUMBER: builtins.int
+    LEASE_SECONDS_FIELD_NUMBER: builtins.int
+    BASIS_FIELD_NUMBER: builtins.int
+    STEPS_FIELD_NUMBER: builtins.int
+    DEEP_STEPS_FIELD_NUMBER: builtins.int
+    SEED_FIELD_NUMBER: builtins.int
+    lease_seconds: builtins.float
     steps: builtins.int
+    deep_steps: builtins.int
+    """0 forbids a deep round."""
     seed: builtins.int
     @property
     def lease(self) -> global___Lease: ...
+    @property
+    def basis(self) -> global___Basis: ...
     def __init__(
         self,
         *,
         lease: global___Lease | None = ...,
         lease_seconds: builtins.float = ...,
-        incumbent_sha256: builtins.str = ...,
-        baseline_sha256: builtins.str = ...,
-        dataset_sha256: builtins.str = ...,
+        basis: global___Basis | None = ...,
         steps: builtins.int = ...,
+        deep_steps: builtins.int = ...,
         seed: builtins.int = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["lease", b"lease"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["baseline_sha256", b"baseline_sha256", "dataset_sha256", b"dataset_sha256", "incumbent_sha256", b"incumbent_sha256", "lease", b"lease", "lease_seconds", b"lease_seconds", "seed", b"seed", "steps", b"steps"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["basis", b"basis", "lease", b"lease"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["basis", b"basis", "deep_steps", b"deep_steps", "lease", b"lease", "lease_seconds", b"lease_seconds", "seed", b"seed", "steps", b"steps"]) -> None: ...
 
 global___Assignment = Assignment
 
@@ -96,11 +129,22 @@ class Verdict(google.protobuf.message.Message):
     PASSED_FIELD_NUMBER: builtins.int
     REASON_FIELD_NUMBER: builtins.int
     SCORES_FIELD_NUMBER: builtins.int
+    LAYERS_FIELD_NUMBER: builtins.int
+    CLASSES_FIELD_NUMBER: builtins.int
+    PICTURE_SHA256_FIELD_NUMBER: builtins.int
     passed: builtins.bool
     reason: builtins.str
+    layers: builtins.str
+    """"head" or "all"."""
     @property
     def scores(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
         """Such as "base_map_candidate" and "field_map_incumbent"."""
+
+    @property
+    def classes(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ClassChange]: ...
+    @property
+    def picture_sha256(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Blobs: JPEG pictures of held-out scenes as the incumbent and the candidate see them."""
 
     def __init__(
         self,
@@ -108,10 +152,36 @@ class Verdict(google.protobuf.message.Message):
         passed: builtins.bool = ...,
         reason: builtins.str = ...,
         scores: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
+        layers: builtins.str = ...,
+        classes: collections.abc.Iterable[global___ClassChange] | None = ...,
+        picture_sha256: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["passed", b"passed", "reason", b"reason", "scores", b"scores"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["classes", b"classes", "layers", b"layers", "passed", b"passed", "picture_sha256", b"picture_sha256", "reason", b"reason", "scores", b"scores"]) -> None: ...
 
 global___Verdict = Verdict
+
+@typing.final
+class ClassChange(google.protobuf.message.Message):
+    """One class's AP50-95 on the held-out scenes."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CLASS_NAME_FIELD_NUMBER: builtins.int
+    BEFORE_FIELD_NUMBER: builtins.int
+    AFTER_FIELD_NUMBER: builtins.int
+    class_name: builtins.str
+    before: builtins.float
+    after: builtins.float
+    def __init__(
+        self,
+        *,
+        class_name: builtins.str = ...,
+        before: builtins.float = ...,
+        after: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after", b"after", "before", b"before", "class_name", b"class_name"]) -> None: ...
+
+global___ClassChange = ClassChange
 
 @typing.final
 class ClaimRoundRequest(google.protobuf.message.Message):
@@ -284,3 +354,116 @@ class FailRoundResponse(google.protobuf.message.Message):
     ) -> None: ...
 
 global___FailRoundResponse = FailRoundResponse
+
+@typing.final
+class FetchLessonRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___FetchLessonRequest = FetchLessonRequest
+
+@typing.final
+class Lesson(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    BASIS_FIELD_NUMBER: builtins.int
+    MODEL_FIELD_NUMBER: builtins.int
+    LAST_REVIEW_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    """A Hugging Face model's name, or a folder on the trainer's machine."""
+    last_review: builtins.int
+    """To be handed back with the answers."""
+    @property
+    def basis(self) -> global___Basis: ...
+    def __init__(
+        self,
+        *,
+        basis: global___Basis | None = ...,
+        model: builtins.str = ...,
+        last_review: builtins.int = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["basis", b"basis"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["basis", b"basis", "last_review", b"last_review", "model", b"model"]) -> None: ...
+
+global___Lesson = Lesson
+
+@typing.final
+class FetchLessonResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LESSON_FIELD_NUMBER: builtins.int
+    SAMPLES_FIELD_NUMBER: builtins.int
+    @property
+    def lesson(self) -> global___Lesson:
+        """In the first message."""
+
+    @property
+    def samples(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.sample_pb2.StoredSample]:
+        """Those that a person has labelled are examples; the others are questions."""
+
+    def __init__(
+        self,
+        *,
+        lesson: global___Lesson | None = ...,
+        samples: collections.abc.Iterable[vendsight.protos.v1.sample_pb2.StoredSample] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["lesson", b"lesson"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["lesson", b"lesson", "samples", b"samples"]) -> None: ...
+
+global___FetchLessonResponse = FetchLessonResponse
+
+@typing.final
+class SubmitSuggestionsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class SuggestionsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.int
+        @property
+        def value(self) -> vendsight.protos.v1.sample_pb2.Suggestion: ...
+        def __init__(
+            self,
+            *,
+            key: builtins.int = ...,
+            value: vendsight.protos.v1.sample_pb2.Suggestion | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    SUGGESTIONS_FIELD_NUMBER: builtins.int
+    LAST_REVIEW_FIELD_NUMBER: builtins.int
+    ERROR_FIELD_NUMBER: builtins.int
+    last_review: builtins.int
+    error: builtins.str
+    """Why the teacher cannot work, if it cannot."""
+    @property
+    def suggestions(self) -> google.protobuf.internal.containers.MessageMap[builtins.int, vendsight.protos.v1.sample_pb2.Suggestion]:
+        """By sample number."""
+
+    def __init__(
+        self,
+        *,
+        suggestions: collections.abc.Mapping[builtins.int, vendsight.protos.v1.sample_pb2.Suggestion] | None = ...,
+        last_review: builtins.int = ...,
+        error: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["error", b"error", "last_review", b"last_review", "suggestions", b"suggestions"]) -> None: ...
+
+global___SubmitSuggestionsRequest = SubmitSuggestionsRequest
+
+@typing.final
+class SubmitSuggestionsResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___SubmitSuggestionsResponse = SubmitSuggestionsResponse

@@ -60,6 +60,16 @@ class TrainerServiceStub(object):
                 request_serializer=vendsight_dot_protos_dot_v1_dot_trainer__pb2.FailRoundRequest.SerializeToString,
                 response_deserializer=vendsight_dot_protos_dot_v1_dot_trainer__pb2.FailRoundResponse.FromString,
                 _registered_method=True)
+        self.FetchLesson = channel.unary_stream(
+                '/vendsight.protos.v1.TrainerService/FetchLesson',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_trainer__pb2.FetchLessonRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_trainer__pb2.FetchLessonResponse.FromString,
+                _registered_method=True)
+        self.SubmitSuggestions = channel.unary_unary(
+                '/vendsight.protos.v1.TrainerService/SubmitSuggestions',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_trainer__pb2.SubmitSuggestionsRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_trainer__pb2.SubmitSuggestionsResponse.FromString,
+                _registered_method=True)
 
 
 class TrainerServiceServicer(object):
@@ -81,7 +91,7 @@ class TrainerServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def FetchSamples(self, request, context):
-        """Sends the most recently labelled samples, with their crops.
+        """Sends a bounded draw of labelled samples, fair between devices and between old and new, with their crops.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -96,6 +106,20 @@ class TrainerServiceServicer(object):
 
     def FailRound(self, request, context):
         """Ends the round without a candidate.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FetchLesson(self, request, context):
+        """Sends what the teacher needs, or nothing if no sample or review has come since its last pass.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SubmitSuggestions(self, request, context):
+        """Stores the teacher's answers. Those for samples that a person has labelled are dropped.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -128,6 +152,16 @@ def add_TrainerServiceServicer_to_server(servicer, server):
                     servicer.FailRound,
                     request_deserializer=vendsight_dot_protos_dot_v1_dot_trainer__pb2.FailRoundRequest.FromString,
                     response_serializer=vendsight_dot_protos_dot_v1_dot_trainer__pb2.FailRoundResponse.SerializeToString,
+            ),
+            'FetchLesson': grpc.unary_stream_rpc_method_handler(
+                    servicer.FetchLesson,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_trainer__pb2.FetchLessonRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_trainer__pb2.FetchLessonResponse.SerializeToString,
+            ),
+            'SubmitSuggestions': grpc.unary_unary_rpc_method_handler(
+                    servicer.SubmitSuggestions,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_trainer__pb2.SubmitSuggestionsRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_trainer__pb2.SubmitSuggestionsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -266,6 +300,60 @@ class TrainerService(object):
             '/vendsight.protos.v1.TrainerService/FailRound',
             vendsight_dot_protos_dot_v1_dot_trainer__pb2.FailRoundRequest.SerializeToString,
             vendsight_dot_protos_dot_v1_dot_trainer__pb2.FailRoundResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FetchLesson(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/vendsight.protos.v1.TrainerService/FetchLesson',
+            vendsight_dot_protos_dot_v1_dot_trainer__pb2.FetchLessonRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_trainer__pb2.FetchLessonResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SubmitSuggestions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.TrainerService/SubmitSuggestions',
+            vendsight_dot_protos_dot_v1_dot_trainer__pb2.SubmitSuggestionsRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_trainer__pb2.SubmitSuggestionsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -37,7 +37,7 @@ class TrainerServiceStub:
         vendsight.protos.v1.trainer_pb2.FetchSamplesRequest,
         vendsight.protos.v1.trainer_pb2.FetchSamplesResponse,
     ]
-    """Sends the most recently labelled samples, with their crops."""
+    """Sends a bounded draw of labelled samples, fair between devices and between old and new, with their crops."""
 
     PublishCandidate: grpc.UnaryUnaryMultiCallable[
         vendsight.protos.v1.trainer_pb2.PublishCandidateRequest,
@@ -50,6 +50,18 @@ class TrainerServiceStub:
         vendsight.protos.v1.trainer_pb2.FailRoundResponse,
     ]
     """Ends the round without a candidate."""
+
+    FetchLesson: grpc.UnaryStreamMultiCallable[
+        vendsight.protos.v1.trainer_pb2.FetchLessonRequest,
+        vendsight.protos.v1.trainer_pb2.FetchLessonResponse,
+    ]
+    """Sends what the teacher needs, or nothing if no sample or review has come since its last pass."""
+
+    SubmitSuggestions: grpc.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.trainer_pb2.SubmitSuggestionsRequest,
+        vendsight.protos.v1.trainer_pb2.SubmitSuggestionsResponse,
+    ]
+    """Stores the teacher's answers. Those for samples that a person has labelled are dropped."""
 
 class TrainerServiceAsyncStub:
     """For trainers. A call under a lease that has passed to another trainer gets FAILED_PRECONDITION."""
@@ -70,7 +82,7 @@ class TrainerServiceAsyncStub:
         vendsight.protos.v1.trainer_pb2.FetchSamplesRequest,
         vendsight.protos.v1.trainer_pb2.FetchSamplesResponse,
     ]
-    """Sends the most recently labelled samples, with their crops."""
+    """Sends a bounded draw of labelled samples, fair between devices and between old and new, with their crops."""
 
     PublishCandidate: grpc.aio.UnaryUnaryMultiCallable[
         vendsight.protos.v1.trainer_pb2.PublishCandidateRequest,
@@ -83,6 +95,18 @@ class TrainerServiceAsyncStub:
         vendsight.protos.v1.trainer_pb2.FailRoundResponse,
     ]
     """Ends the round without a candidate."""
+
+    FetchLesson: grpc.aio.UnaryStreamMultiCallable[
+        vendsight.protos.v1.trainer_pb2.FetchLessonRequest,
+        vendsight.protos.v1.trainer_pb2.FetchLessonResponse,
+    ]
+    """Sends what the teacher needs, or nothing if no sample or review has come since its last pass."""
+
+    SubmitSuggestions: grpc.aio.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.trainer_pb2.SubmitSuggestionsRequest,
+        vendsight.protos.v1.trainer_pb2.SubmitSuggestionsResponse,
+    ]
+    """Stores the teacher's answers. Those for samples that a person has labelled are dropped."""
 
 class TrainerServiceServicer(metaclass=abc.ABCMeta):
     """For trainers. A call under a lease that has passed to another trainer gets FAILED_PRECONDITION."""
@@ -109,7 +133,7 @@ class TrainerServiceServicer(metaclass=abc.ABCMeta):
         request: vendsight.protos.v1.trainer_pb2.FetchSamplesRequest,
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[vendsight.protos.v1.trainer_pb2.FetchSamplesResponse], collections.abc.AsyncIterator[vendsight.protos.v1.trainer_pb2.FetchSamplesResponse]]:
-        """Sends the most recently labelled samples, with their crops."""
+        """Sends a bounded draw of labelled samples, fair between devices and between old and new, with their crops."""
 
     @abc.abstractmethod
     def PublishCandidate(
@@ -126,5 +150,21 @@ class TrainerServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[vendsight.protos.v1.trainer_pb2.FailRoundResponse, collections.abc.Awaitable[vendsight.protos.v1.trainer_pb2.FailRoundResponse]]:
         """Ends the round without a candidate."""
+
+    @abc.abstractmethod
+    def FetchLesson(
+        self,
+        request: vendsight.protos.v1.trainer_pb2.FetchLessonRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[vendsight.protos.v1.trainer_pb2.FetchLessonResponse], collections.abc.AsyncIterator[vendsight.protos.v1.trainer_pb2.FetchLessonResponse]]:
+        """Sends what the teacher needs, or nothing if no sample or review has come since its last pass."""
+
+    @abc.abstractmethod
+    def SubmitSuggestions(
+        self,
+        request: vendsight.protos.v1.trainer_pb2.SubmitSuggestionsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[vendsight.protos.v1.trainer_pb2.SubmitSuggestionsResponse, collections.abc.Awaitable[vendsight.protos.v1.trainer_pb2.SubmitSuggestionsResponse]]:
+        """Stores the teacher's answers. Those for samples that a person has labelled are dropped."""
 
 def add_TrainerServiceServicer_to_server(servicer: TrainerServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

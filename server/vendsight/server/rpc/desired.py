@@ -37,4 +37,5 @@ class DesiredState:
                 self._changed.clear()
 
     def _read(self) -> SyncResponse:
-        return SyncResponse(release=self._home.versions.desired(), policy=self._home.settings.sampling.to_wire())
+        policy = self._home.settings.sampling.to_wire()
+        return SyncResponse(release=self._home.versions.desired(), policy=policy, products=self._home.products.all())

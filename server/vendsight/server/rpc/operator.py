@@ -60,5 +60,20 @@ class OperatorService(operator_pb2_grpc.OperatorServiceServicer):
         return pb.GetSampleResponse(sample=self._home.samples.get(request.number))
 
     def LabelSamples(self, request: pb.LabelSamplesRequest, context: Any) -> pb.LabelSamplesResponse:
-        self._home.samples.label(request.labels, self._home.versions.class_names(), str(caller.get()))
+        self._home.labels.give(request.labels, str(caller.get()))
         return pb.LabelSamplesResponse()
+
+    def GetReviewQueue(self, request: pb.GetReviewQueueRequest, context: Any) -> pb.GetReviewQueueResponse:
+        return pb.GetReviewQueueResponse(groups=self._home.labels.queue(request.limit))
+
+    def GetTeacher(self, request: pb.GetTeacherRequest, context: Any) -> pb.GetTeacherResponse:
+        return self._home.teacher.status()
+
+    def ListProducts(self, request: pb.ListProductsRequest, context: Any) -> pb.ListProductsResponse:
+        return self._home.products.page(request.page_token)
+
+    def AddProduct(self, request: pb.AddProductRequest, context: Any) -> pb.AddProductResponse:
+        return pb.AddProductResponse(product=self._home.products.add(request, str(caller.get())))
+
+    def UpdateProduct(self, request: pb.UpdateProductRequest, context: Any) -> pb.UpdateProductResponse:
+        return pb.UpdateProductResponse(product=self._home.products.change(request, str(caller.get())))

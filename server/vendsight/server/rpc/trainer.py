@@ -20,8 +20,8 @@ class TrainerService(trainer_pb2_grpc.TrainerServiceServicer):
         return pb.RenewRoundResponse()
 
     def FetchSamples(self, request: pb.FetchSamplesRequest, context: Any) -> Iterator[pb.FetchSamplesResponse]:
-        self._home.rounds.renew(request.lease, "Fetching samples")
-        for samples in self._home.samples.for_round(self._home.settings.rounds.max_samples):
+        self._home.rounds.note_labels_seen(request.lease)
+        for samples in self._home.samples.with_crops(self._home.labels.draw(self._home.settings.rounds.max_samples)):
             yield pb.FetchSamplesResponse(samples=samples)
 
     def PublishCandidate(self, request: pb.PublishCandidateRequest, context: Any) -> pb.PublishCandidateResponse:
@@ -30,3 +30,13 @@ class TrainerService(trainer_pb2_grpc.TrainerServiceServicer):
     def FailRound(self, request: pb.FailRoundRequest, context: Any) -> pb.FailRoundResponse:
         self._home.rounds.fail(request.lease, request.reason)
         return pb.FailRoundResponse()
+
+    def FetchLesson(self, request: pb.FetchLessonRequest, context: Any) -> Iterator[pb.FetchLessonResponse]:
+        if work := self._home.teacher.next_lesson():
+            yield pb.FetchLessonResponse(lesson=work[0])
+            for samples in self._home.samples.with_crops(work[1]):
+                yield pb.FetchLessonResponse(samples=samples)
+
+    def SubmitSuggestions(self, request: pb.SubmitSuggestionsRequest, context: Any) -> pb.SubmitSuggestionsResponse:
+        self._home.teacher.submit(request)
+        return pb.SubmitSuggestionsResponse()

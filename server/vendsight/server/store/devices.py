@@ -14,9 +14,9 @@ from vendsight.protos.v1.operator_pb2 import CreateTokenResponse, Device, ListDe
 from vendsight.server.authority import Authority, Identity, Role
 from vendsight.server.store.database import Database, read_page
 from vendsight.server.store.schema import devices, tokens
+from vendsight.server.store.text import one_line
 from vendsight.server.store.times import timestamp
 
-_MAX_NAME = 100
 _MAX_STATUS_BYTES = 4096
 _MAX_LIFETIME = 366 * 86400
 
@@ -26,12 +26,10 @@ class Devices:
         self._database, self._authority = database, authority
 
     def create_token(self, name: str, lifetime_seconds: float, address: str) -> CreateTokenResponse:
-        if len(name) > _MAX_NAME or any(ord(letter) < 32 or 127 <= ord(letter) < 160 for letter in name):
-            raise InputError(f"a device's name is one line of at most {_MAX_NAME} characters")
         if not 0 < lifetime_seconds <= _MAX_LIFETIME:
             raise InputError("a token's lifetime must be positive, and at most a year")
         token_id, expires_at = secrets.token_hex(8), time.time() + lifetime_seconds
-        name = name.strip() or f"cabinet-{token_id[:6]}"
+        name = one_line(name, "a device's name", may_be_empty=True) or f"cabinet-{token_id[:6]}"
         with self._database.write() as connection:
             _check_name_is_free(connection, name)
             connection.execute(insert(tokens).values(id=token_id, name=name, expires_at=expires_at))

@@ -6,8 +6,11 @@ from vendsight.server.config import ServerSettings
 from vendsight.server.store.blobs import BlobFolder
 from vendsight.server.store.database import Database
 from vendsight.server.store.devices import Devices
+from vendsight.server.store.labels import Labels
+from vendsight.server.store.products import Products
 from vendsight.server.store.rounds import Rounds
 from vendsight.server.store.samples import Samples
+from vendsight.server.store.teacher import Teacher
 from vendsight.server.store.versions import Versions
 
 
@@ -22,5 +25,8 @@ class Home:
         self.blobs = BlobFolder(settings.home / "blobs")
         self.devices = Devices(self.database, self.authority)
         self.samples = Samples(self.database)
+        self.labels = Labels(self.database)
+        self.teacher = Teacher(self.database, settings.teacher)
+        self.products = Products(self.database, self.blobs)
         self.versions = Versions(self.database, self.blobs, self.authority)
         self.rounds = Rounds(self.database, self.versions, settings.rounds)

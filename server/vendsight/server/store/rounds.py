@@ -11,9 +11,11 @@ from vendsight.core.errors import NotFoundError, StateError
 from vendsight.protos.v1 import operator_pb2 as pb
 from vendsight.protos.v1.trainer_pb2 import Assignment, Lease, PublishCandidateResponse, Verdict
 from vendsight.server.config import RoundSettings
+from vendsight.server.store.basis import read_basis
 from vendsight.server.store.database import Database, read_page
-from vendsight.server.store.samples import count_new_labels
-from vendsight.server.store.schema import labels, releases, rounds
+from vendsight.server.store.facts import read_fact
+from vendsight.server.store.labels import count_new_labels
+from vendsight.server.store.schema import labels, products, releases, rounds, samples
 from vendsight.server.store.times import timestamp
 from vendsight.server.store.versions import Versions, newest_release, read_version, require_release
 
@@ -21,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _MAX_ATTEMPTS = 3  # a round that kills its trainers must not block the next for ever
 _MAX_TEXT = 2000
+_NEW_PRODUCT = select(products.c.id).where(products.c.wants_round).limit(1)
 _OPEN = select(rounds).where(rounds.c.is_open)
 
 
@@ -33,14 +36,15 @@ class Rounds:
             if newest_release(connection) is None or connection.execute(_OPEN).first():
                 return
             seen = connection.scalar(select(func.max(rounds.c.last_label))) or 0
-            if count_new_labels(connection, after=seen) >= self._settings.min_new_labels:
+            enough = self._settings.min_new_labels
+            if count_new_labels(connection, seen, enough) >= enough or connection.scalar(_NEW_PRODUCT):
                 _open(connection, "schedule")
 
     def start(self) -> pb.Round:
         with self._database.write() as connection:
             require_release(connection)
-            if not count_new_labels(connection, after=0):
-                raise StateError("there is nothing to learn from yet; label samples with `vendsight samples label`")
+            if not (connection.scalar(select(samples.c.number).limit(1)) or connection.scalar(_NEW_PRODUCT)):
+                raise StateError("there is nothing to learn from yet: no cabinet has sent a sample")
             return _to_wire(connection.execute(_OPEN).first() or _open(connection, "operator"))
 
     def claim(self) -> Assignment | None:
@@ -55,14 +59,14 @@ class Rounds:
             claimed = {"state": pb.ROUND_STATE_RUNNING, "attempts": row.attempts + 1, "release": release.sequence}
             leased = {"lease_id": lease.id, "lease_ends_at": self._lease_end(), "last_label": _last_label(connection)}
             _change(connection, row, **claimed, **leased)
-            incumbent = read_version(connection, release.version)
+            connection.execute(update(products).values(wants_round=False))
+            basis = read_basis(connection)
         return Assignment(
             lease=lease,
             lease_seconds=self._settings.lease_seconds,
-            incumbent_sha256=incumbent.manifest_sha256,
-            baseline_sha256=incumbent.baseline_sha256,
-            dataset_sha256=incumbent.dataset_sha256,
+            basis=basis,
             steps=self._settings.steps,
+            deep_steps=self._settings.deep_steps if self._settings.deep else 0,
             seed=self._settings.seed * 1000 % 2**62 + row.number,
         )
 
@@ -70,6 +74,11 @@ class Rounds:
         with self._database.write() as connection:
             progress = {"task": task[:_MAX_TEXT], "done": done, "total": total}
             _change(connection, _held(connection, lease), lease_ends_at=self._lease_end(), progress=progress)
+
+    def note_labels_seen(self, lease: Lease) -> None:
+        """The teacher may have added some since the round was claimed."""
+        with self._database.write() as connection:
+            _change(connection, _held(connection, lease), last_label=_last_label(connection))
 
     def fail(self, lease: Lease, reason: str) -> None:
         with self._database.write() as connection:
@@ -91,7 +100,7 @@ class Rounds:
             if released:
                 self._versions.release(connection, candidate, f"round {row.number}")
             state = pb.ROUND_STATE_RELEASED if released else pb.ROUND_STATE_REFUSED
-            _close(connection, row, state, reason, candidate=candidate, scores=dict(verdict.scores))
+            _close(connection, row, state, reason, candidate=candidate, verdict=verdict.SerializeToString())
         return PublishCandidateResponse(version=candidate, released=released)
 
     def get(self, number: int) -> pb.Round:
@@ -138,11 +147,14 @@ def _change(connection: Connection, row: Row[Any], **values: Any) -> None:
 
 
 def _close(connection: Connection, row: Row[Any], state: pb.RoundState.ValueType, reason: str, **values: Any) -> None:
+    if error := read_fact(connection, "teacher").get("error"):
+        reason += f" The teacher is not working, so only people's labels are new: {error}"
     _change(connection, row, state=state, is_open=None, progress=None, reason=reason[:_MAX_TEXT], **values)
     log.info("Round %d %s. %s", row.number, pb.RoundState.Name(state).removeprefix("ROUND_STATE_").lower(), reason)
 
 
 def _to_wire(row: Row[Any]) -> pb.Round:
+    verdict = Verdict.FromString(row.verdict or b"")
     return pb.Round(
         number=row.number,
         state=row.state,
@@ -150,6 +162,9 @@ def _to_wire(row: Row[Any]) -> pb.Round:
         opened_at=timestamp(row.opened_at),
         candidate=row.candidate,
         reason=row.reason,
-        scores=row.scores,
+        scores=verdict.scores,
+        layers=verdict.layers,
+        classes=verdict.classes,
+        picture_sha256=verdict.picture_sha256,
         **(row.progress or {}),
     )

@@ -5,8 +5,10 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    ColumnElement,
     Double,
     ForeignKey,
+    Index,
     Integer,
     LargeBinary,
     MetaData,
@@ -14,6 +16,9 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    false,
+    literal_column,
+    true,
 )
 
 metadata = MetaData(
@@ -55,9 +60,31 @@ samples = Table(
     Column("received_at", Double, nullable=False),
     Column("held_out", Boolean, nullable=False),
     Column("details", LargeBinary, nullable=False),  # a Sample message, less its JPEG
-    Column("label", Integer, index=True),  # the number of its newest label
+    Column("label", Integer),  # the number of the label in force
+    Column("teaches", Boolean, nullable=False),  # whether rounds can use that label
+    Column("reviewed", Boolean, nullable=False),  # whether a person gave it
+    Column("suggestion", LargeBinary),  # the teacher's Suggestion message
+    Column("teacher_was_right", Boolean),
+    Column("group_name", String(80), nullable=False),
+    Column("worth", Double, nullable=False),
+    Column("lot", Integer, nullable=False),  # random, for drawing evenly from all of history
     UniqueConstraint("device_id", "id"),
 )
+
+
+def _index(name: str, where: ColumnElement[bool], *columns: str) -> ColumnElement[bool]:
+    """A partial index, which an upload need not touch. Queries must repeat its condition, so that is returned."""
+    Index(f"ix_samples_{name}", *(samples.c[column] for column in columns), sqlite_where=where, postgresql_where=where)
+    return where
+
+
+QUEUED = _index("queue", (samples.c.reviewed == false()) & (samples.c.worth > literal_column("0")), "worth")
+_index("group", QUEUED, "group_name")
+UNSEEN = _index("unseen", samples.c.suggestion.is_(None) & (samples.c.reviewed == false()), "number")
+REVIEWED = _index("reviewed", samples.c.reviewed == true(), "label", "teacher_was_right")
+TEACHING = _index("teaching", samples.c.teaches == true(), "label")
+_index("newest", TEACHING, "device_id", "reviewed", "label")
+_index("drawn", TEACHING, "device_id", "lot")
 
 # In the database, so that one commit makes a batch durable; apart, so that listing never reads them.
 crops = Table(
@@ -72,9 +99,7 @@ labels = Table(
     metadata,
     Column("number", Integer, primary_key=True),
     Column("sample", ForeignKey("samples.number"), nullable=False),
-    Column("teaches", Boolean, nullable=False),
     Column("details", LargeBinary, nullable=False),  # a Label message
-    Column("author", Text, nullable=False),
     Column("created_at", Double, nullable=False),
 )
 
@@ -116,6 +141,30 @@ rounds = Table(
     Column("release", ForeignKey("releases.sequence")),  # the one in force when it was claimed
     Column("candidate", ForeignKey("versions.number")),
     Column("progress", JSON),
-    Column("scores", JSON),
+    Column("verdict", LargeBinary),  # a Verdict message
     Column("reason", Text),
 )
+
+products = Table(
+    "products",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("class_name", Text, nullable=False, unique=True),
+    Column("name", Text, nullable=False, unique=True),
+    Column("sku", Text, unique=True),
+    Column("retired", Boolean, nullable=False),
+    Column("wants_round", Boolean, nullable=False),  # it has pictures that no round has seen
+)
+
+photos = Table(
+    "photos",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    Column("product", ForeignKey("products.id"), nullable=False),
+    Column("sha256", String(64), nullable=False),
+    Column("details", LargeBinary, nullable=False),  # a BaseImage message
+    UniqueConstraint("product", "sha256"),
+)
+
+# Single values that need no table of their own.
+facts = Table("facts", metadata, Column("name", String(40), primary_key=True), Column("value", JSON, nullable=False))

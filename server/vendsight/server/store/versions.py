@@ -16,6 +16,7 @@ from vendsight.protos.v1.operator_pb2 import ListVersionsResponse, Version
 from vendsight.server.authority import Authority
 from vendsight.server.store.blobs import BlobFolder
 from vendsight.server.store.database import Database, read_page
+from vendsight.server.store.products import register_classes
 from vendsight.server.store.schema import releases, versions
 from vendsight.server.store.times import timestamp
 
@@ -43,11 +44,13 @@ class Versions:
         self._database, self._blobs, self._authority = database, blobs, authority
 
     def publish(self, manifest_sha256: str, dataset_sha256: str, author: str) -> int:
-        self._check_dataset(dataset_sha256, self._read_manifest(manifest_sha256)[1])
+        manifest = self._read_manifest(manifest_sha256)[1]
+        self._check_dataset(dataset_sha256, manifest)
         lineage = {"baseline_sha256": manifest_sha256, "dataset_sha256": dataset_sha256, "parent": None}
         with self._database.write() as connection:
             same = select(versions.c.number).filter_by(manifest_sha256=manifest_sha256, **lineage)
             number = connection.scalar(same) or self.add(connection, manifest_sha256, **lineage)
+            register_classes(connection, manifest.names)
             self.release(connection, number, author)
         return number
 
@@ -81,10 +84,6 @@ class Versions:
         with self._database.read() as connection:
             release = newest_release(connection)
         return None if release is None else SignedRelease.FromString(release.signed)
-
-    def class_names(self) -> list[str]:
-        with self._database.read() as connection:
-            return Manifest.parse(read_version(connection, require_release(connection).version).manifest).names
 
     def edge_file(self, number: int, name: str) -> Path:
         """Devices get what they run and no more: no training weights, and no candidate that was never released."""

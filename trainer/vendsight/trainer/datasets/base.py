@@ -31,7 +31,7 @@ def upload_base(blobs: Blobs, dataset: Dataset, names: list[str], progress: Prog
             "%s never shows %s, so rounds cannot keep those from being forgotten.", dataset.source, ", ".join(absent)
         )
     images = []
-    for image in map_ahead(_describe, examples):
+    for image in map_ahead(describe, examples):
         images.append(image)
         progress("Checking images", len(images), len(examples))
     index = BaseDataset(names=names, train=images[: len(training)], val=images[len(training) :])
@@ -57,7 +57,7 @@ def examples_in(folder: Path, images: list[BaseImage]) -> list[Example]:
     ]
 
 
-def _describe(example: Example) -> BaseImage:
+def describe(example: Example) -> BaseImage:
     scene = example.load()  # a damaged image must fail here, not in every round
     xyxy = boxes.scale(scene.xyxy, scene.size, FRACTIONS)
     return BaseImage(sha256=sha256_file(example.path), class_ids=scene.class_id.tolist(), xyxy=xyxy.ravel().tolist())

@@ -28,14 +28,14 @@ def read_voc(folder: Path, files: list[Path]) -> Dataset:
     labelled = {}
     for path in (file for file in files if file.suffix.lower() == ".xml"):
         try:
-            root = _parse(path)
+            root = parse(path)
             # Files are renamed in pairs far more often than `filename` is brought up to date.
             written, namesakes = (root.findtext("filename") or "").strip(), by_stem[folded(path.stem)]
             name = namesakes[0] if namesakes and written not in namesakes else written
             image = index.find(name or path.stem, path, split_for(path))
             if image in labelled:
                 raise InputError(f"another file already labels {image}")
-            labelled[image] = split_for(path), _rows(root, path, collector), _size(root)
+            labelled[image] = split_for(path), read_rows(root, path, collector), read_size(root)
         except InputError as error:
             collector.error(path, str(error))
     collector.declare(sorted({row.name for _, rows, _ in labelled.values() for row in rows}), folder)
@@ -45,7 +45,7 @@ def read_voc(folder: Path, files: list[Path]) -> Dataset:
     return collector.finish()
 
 
-def _parse(path: Path) -> ElementTree.Element:
+def parse(path: Path) -> ElementTree.Element:
     if path.stat().st_size > _MAX_BYTES:
         raise InputError(f"larger than {_MAX_BYTES >> 20} MB")
     try:
@@ -66,7 +66,7 @@ def _image_sets(files: list[Path]) -> dict[str, str]:
     return listed
 
 
-def _size(root: ElementTree.Element) -> tuple[float, float] | None:
+def read_size(root: ElementTree.Element) -> tuple[float, float] | None:
     try:
         width, height = float(root.findtext("size/width") or 0), float(root.findtext("size/height") or 0)
     except ValueError:
@@ -74,7 +74,7 @@ def _size(root: ElementTree.Element) -> tuple[float, float] | None:
     return (width, height) if min(width, height) > 0 else None
 
 
-def _rows(root: ElementTree.Element, path: Path, collector: Collector) -> list[Row]:
+def read_rows(root: ElementTree.Element, path: Path, collector: Collector) -> list[Row]:
     rows = []
     for number, item in enumerate(root.findall("object"), 1):
         where, name = f"{path}: object {number}", clean_name(item.findtext("name") or "")

@@ -104,12 +104,12 @@ def _images_at(place: Path, home: Path, split: str) -> list[Path]:
 
 def _collect(collector: Collector, names: list[str], names_file: Path, splits: dict[str, list[Path]]) -> Dataset:
     collector.declare(names, names_file)
-    labels_of = cache(_label_files)
+    labels_of = cache(label_files)
     used: set[Path] = set()
     for split, images in splits.items():
         for image in dict.fromkeys(images):
             label = labels_of(image.parent).get(folded(image.stem))
-            collector.add(split, image, _rows(label, names, collector) if label else [], FRACTIONS)
+            collector.add(split, image, read_rows(label, names, collector) if label else [], FRACTIONS)
             used.update([label] if label else [])
         if images and not any(labels_of(folder) for folder in {image.parent for image in images}):
             collector.error(images[0].parent, "no label files beside these images or in a matching `labels` folder")
@@ -119,7 +119,7 @@ def _collect(collector: Collector, names: list[str], names_file: Path, splits: d
     return collector.finish()
 
 
-def _label_files(images: Path) -> dict[str, Path]:
+def label_files(images: Path) -> dict[str, Path]:
     """Label files by stem: under `labels` in place of the last `images` of the path, else beside the images."""
     parts = Path(os.path.normpath(images.absolute())).parts
     last = max((index for index, part in enumerate(parts) if part.lower() == "images"), default=None)
@@ -135,7 +135,7 @@ def _label_files(images: Path) -> dict[str, Path]:
     }
 
 
-def _rows(label: Path, names: list[str], collector: Collector) -> Iterator[Row]:
+def read_rows(label: Path, names: list[str], collector: Collector) -> Iterator[Row]:
     try:
         lines = read_text(label, _MAX_BYTES).splitlines()
     except InputError as error:

@@ -30,6 +30,13 @@ class Outcome:
                 overlap[:, claimed[row]] = 0
         return claimed
 
+    def fits(self) -> Array:
+        """For each true box, its IoU with the detection of its class that claims it; 0 if none does."""
+        pairs, fits = self.pairs(), np.zeros(len(self.true_class))
+        rows = np.flatnonzero(pairs >= 0)
+        fits[pairs[rows]] = boxes.iou(self.found.xyxy, self.true_xyxy)[rows, pairs[rows]]
+        return fits
+
     def at(self, thresholds: Array) -> "Outcome":
         return replace(self, found=self.found.above(thresholds))
 

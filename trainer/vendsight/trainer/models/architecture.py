@@ -37,6 +37,7 @@ class Architecture(BaseModel):
     layout: dict[str, Any]  # in Ultralytics' model format
     switches: Switches = Switches()
     pretrained: str | None = None  # the Ultralytics checkpoint that fits it best
+    built_for: int | None = None  # classes; it sets the class branch's width, which must outlast new products
 
     @property
     def suppression(self) -> Suppression:

@@ -92,6 +92,18 @@ def carry_over(source: Network, target: Network) -> float:
     return copied / sum(value.numel() for value in state.values())
 
 
+def grown(network: Network, names: list[str]) -> Network:
+    """The same detector with further classes, for which it as yet finds nothing."""
+    if names == network.names:
+        return network
+    built_for = network.architecture.built_for or len(network.names)
+    larger = Network(network.architecture.model_copy(update={"built_for": built_for}), names)
+    for branch in larger.head.cv3:
+        torch.nn.init.zeros_(branch[-1].weight)
+    carry_over(network, larger)
+    return larger
+
+
 def _unpickle(path: Path) -> dict[str, Any]:
     """A `.pt` is a pickle, so only known model classes may be built from it."""
     if not path.is_file():

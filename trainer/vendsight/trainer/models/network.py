@@ -47,7 +47,7 @@ class Network(nn.Module):
     def __init__(self, architecture: Architecture, names: list[str]) -> None:
         super().__init__()
         self.architecture, self.names = architecture, names
-        self.model: Any = _stock_layers(architecture.layout, len(names))
+        self.model: Any = _stock_layers(architecture.layout, architecture.built_for or len(names))
         self.after = nn.ModuleDict()  # blocks that follow the layer whose number is their key
         self.fourth: FuseModule | None = None
         self.backbone_layers = len(architecture.layout["backbone"])
@@ -134,7 +134,7 @@ class Network(nn.Module):
             strides = [_PROBE_SIDE // stock[source].shape[2] for source in sources]
             self.fourth = FuseModule(sources, [width(source) for source in sources], strides, int(switches.fuse))
             widths = [*map(width, self._routes[-1]), self.fourth.channels]
-            self.model[-1] = modules.Detect(len(self.names), ch=widths)
+            self.model[-1] = modules.Detect(self.head.nc, ch=widths)
 
     def _initialise(self) -> None:
         # Every model is served through one decode and one NMS, so the NMS-free twin heads are not needed.
@@ -143,6 +143,8 @@ class Network(nn.Module):
                 delattr(self.head, name)
         for box_branch, class_branch, stride in zip(self.head.cv2, self.head.cv3, self.strides, strict=True):
             nn.init.constant_(box_branch[-1].bias, 2.0)
+            if class_branch[-1].out_channels != len(self.names):
+                class_branch[-1] = nn.Conv2d(class_branch[-1].in_channels, len(self.names), 1)
             # Start from about five objects in a 640 px picture, or the first steps only learn "nothing here".
             nn.init.constant_(class_branch[-1].bias, math.log(5 / len(self.names) / (640 / stride) ** 2))
         for module in self.modules():

@@ -1,4 +1,4 @@
-"""The tuning process. A fresh interpreter can fork loader workers, which gRPC forbids, and gives its memory back."""
+"""The process that tunes or teaches. A fresh interpreter can fork, which gRPC forbids, and gives its memory back."""
 
 import json
 import os
@@ -10,15 +10,17 @@ from vendsight.core.errors import VendsightError
 from vendsight.trainer.rounds.workspace import Workspace
 
 
-def main(workspace: Workspace) -> int:
+def main(kind: str, workspace: Workspace) -> int:
     threading.Thread(target=_exit_with_worker, daemon=True).start()
-    from vendsight.trainer.rounds.tuning import run_round  # torch takes seconds, in which the worker may go
+    # Only now: torch takes seconds to load, in which the worker may go.
+    from vendsight.trainer.rounds.tuning import run_round
+    from vendsight.trainer.teacher.lesson import run_lesson
 
     def report(task: str, done: int, total: int) -> None:
         print(json.dumps({"task": task, "done": done, "total": total}), flush=True)
 
     try:
-        workspace.file("verdict").write_bytes(run_round(workspace, report).SerializeToString())
+        workspace.write("result", run_round(workspace, report) if kind == "round" else run_lesson(workspace, report))
     except Exception as error:
         expected = isinstance(error, VendsightError)
         workspace.file("error").write_text(str(error) if expected else repr(error), encoding="utf-8")
@@ -34,4 +36,4 @@ def _exit_with_worker() -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(main(Workspace(Path(sys.argv[1]))))
+    sys.exit(main(sys.argv[1], Workspace(Path(sys.argv[2]))))

@@ -1,6 +1,6 @@
 """Labelled samples as pieces that know their place in the detector's input."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -8,10 +8,11 @@ import numpy as np
 from vendsight.core import boxes
 from vendsight.core.arrays import Array, Size
 from vendsight.core.images import decode_image
-from vendsight.core.letterbox import Letterbox
+from vendsight.core.letterbox import GREY, Letterbox
 from vendsight.core.wire import to_xyxy
 from vendsight.protos.v1.sample_pb2 import LABEL_KIND_PRODUCT, StoredSample
 from vendsight.trainer.scenes.canvas import Piece, corners
+from vendsight.trainer.scenes.scene import Scene
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +20,36 @@ class FieldPiece:
     piece: Piece
     centre_xy: Array  # where it was
     input_wh: Size  # on an input of this shape
+    stored: StoredSample
+
+    @property
+    def site(self) -> tuple[str, Size]:
+        """Pieces of one site fit together."""
+        return self.stored.device_id, self.input_wh
+
+
+@dataclass
+class Side:
+    """The samples to train on, or those held out."""
+
+    pieces: list[FieldPiece] = field(default_factory=list)
+    frames: list[Scene] = field(default_factory=list)  # audit frames, letterboxed
+
+    def __len__(self) -> int:
+        return len(self.pieces) + len(self.frames)
+
+
+def to_sides(samples: list[StoredSample], names: list[str], imgsz: int, stride: int) -> tuple[Side, Side]:
+    sides = Side(), Side()
+    for stored in samples:
+        if stored.sample.whole_frame:
+            others = [
+                item for item in samples if item.held_out != stored.held_out and item.device_id == stored.device_id
+            ]
+            sides[stored.held_out].frames.append(_to_scene(stored, others, names, imgsz, stride))
+        elif not stored.label.name or stored.label.name in names:
+            sides[stored.held_out].pieces.append(to_piece(stored, names, imgsz, stride))
+    return sides
 
 
 def to_piece(stored: StoredSample, names: list[str], imgsz: int, stride: int) -> FieldPiece:
@@ -41,11 +72,22 @@ def to_piece(stored: StoredSample, names: list[str], imgsz: int, stride: int) ->
     is_product = label.kind == LABEL_KIND_PRODUCT
     if is_product:
         soft[boxes.region(box)] = 255
-    piece = Piece(
-        np.dstack([image, soft]),
-        corners(box),
-        names.index(label.name) if is_product else None,
-        has_margin=is_product,
-        rough=not label.HasField("box"),
-    )
-    return FieldPiece(piece, (crop[:2] + crop[2:]) / 2, letterbox.input_wh)
+    class_id = names.index(label.name) if is_product else None
+    piece = Piece(np.dstack([image, soft]), corners(box), class_id, is_product, rough=not label.HasField("box"))
+    return FieldPiece(piece, (crop[:2] + crop[2:]) / 2, letterbox.input_wh, stored)
+
+
+def _to_scene(stored: StoredSample, others: list[StoredSample], names: list[str], imgsz: int, stride: int) -> Scene:
+    """An audit frame. A product that is also a sample on the other side is painted out, as is an unknown one."""
+    sample = stored.sample
+    letterbox = Letterbox.fit((sample.frame_width, sample.frame_height), imgsz, stride)
+    image, kept = letterbox.apply(decode_image(sample.jpeg, f"sample {stored.number}")), []
+    for product in stored.label.products:
+        twins = [to_xyxy(item.sample.detection.box) for item in others if item.label.name == product.name]
+        overlap = boxes.iou(to_xyxy(product.box)[None], np.array(twins).reshape(-1, 4)).max(initial=0)
+        if product.name in names and overlap < 0.7:
+            kept.append(product)
+        else:
+            image[boxes.region(letterbox.to_input(to_xyxy(product.box)))] = GREY
+    xyxy = letterbox.to_input(np.array([to_xyxy(product.box) for product in kept]).reshape(-1, 4))
+    return Scene(image, xyxy, np.array([names.index(product.name) for product in kept], np.int64))

@@ -1,98 +1,123 @@
-"""One round's work: compose, fine-tune the head, export, score and judge."""
+"""One round's work: tune the head, and all layers if that leaves classes weak; then export, score and judge."""
 
-import logging
+import shutil
+import time
+from collections import Counter
+from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
-from vendsight.core.bundle import Bundle
 from vendsight.core.detector import Detector
+from vendsight.core.drawing import side_by_side
 from vendsight.core.errors import StateError
+from vendsight.core.images import write_jpeg
 from vendsight.core.progress import Progress
-from vendsight.protos.v1.trainer_pb2 import Verdict
-from vendsight.trainer.datasets.base import examples_in
-from vendsight.trainer.datasets.dataset import Example
-from vendsight.trainer.evaluation.scoring import evaluate, load_scenes
-from vendsight.trainer.models.checkpoint import from_bundle
+from vendsight.protos.v1.sample_pb2 import StoredSample
+from vendsight.protos.v1.trainer_pb2 import Assignment, ClassChange, Verdict
+from vendsight.trainer.evaluation.scoring import load_scenes
+from vendsight.trainer.models.checkpoint import from_bundle, grown
 from vendsight.trainer.models.export import export_bundle
-from vendsight.trainer.rounds.composer import FieldComposer, RoundBatches
-from vendsight.trainer.rounds.gate import LEAST_HELD_OUT, Evidence, judge
-from vendsight.trainer.rounds.pieces import FieldPiece, to_piece
+from vendsight.trainer.rounds import gate
+from vendsight.trainer.rounds.composer import RoundBatches
+from vendsight.trainer.rounds.evidence import Record, examine, mark_base
+from vendsight.trainer.rounds.material import Material
+from vendsight.trainer.rounds.pieces import to_sides
+from vendsight.trainer.rounds.trial import build_trial
 from vendsight.trainer.rounds.workspace import Workspace
 from vendsight.trainer.scenes import weak
-from vendsight.trainer.scenes.augment import Augmentation, Augmenter
-from vendsight.trainer.scenes.library import Library
-from vendsight.trainer.scenes.scene import Scene
+from vendsight.trainer.scenes.augment import Augmenter
 from vendsight.trainer.training.loop import fit
-from vendsight.trainer.training.recipes import ROUND
+from vendsight.trainer.training.recipes import DEEP_ROUND, HEAD_ROUND, Recipe
 
-log = logging.getLogger(__name__)
+_PICTURES = 3
+_LEAST_PICTURES = 3  # of a new product
 
-_FIELD_SCENES = 120
-_FILL_IMAGES = 100
+
+@dataclass(frozen=True)
+class _Attempt:
+    detector: Detector
+    record: Record
+    verdict: Verdict
 
 
 def run_round(workspace: Workspace, progress: Progress) -> Verdict:
-    """Leaves the candidate in the workspace."""
-    assignment, dataset = workspace.assignment(), workspace.dataset()
-    incumbent = Bundle.open(workspace.file("incumbent"))
-    manifest, seed = incumbent.manifest, assignment.seed
-    taught, held_out = _pieces(workspace, incumbent)
-    validation = examples_in(workspace.images, list(dataset.val))
-    library = Library(examples_in(workspace.images, list(dataset.train)), manifest.imgsz, manifest.stride, progress)
+    """Leaves the candidate, and pictures of it at work, in the workspace."""
+    began, assignment = time.monotonic(), workspace.read("order", Assignment)
+    work = _Round(workspace, assignment, progress)
+    chosen = head = work.attempt(HEAD_ROUND, assignment.steps, "Tuning the head")
+    seconds = {"head_seconds": time.monotonic() - began}
+    if assignment.deep_steps and head.detector.manifest.weak_classes + work.new * (not head.verdict.passed):
+        deep = work.attempt(DEEP_ROUND, assignment.deep_steps, "Tuning all layers")
+        if deep.verdict.passed and (not head.verdict.passed or gate.deep_wins(deep.record, head.record)):
+            chosen = deep
+        else:
+            head.verdict.reason += " Tuning all layers did not clearly do better."
+    chosen.verdict.scores.update(seconds | work.seconds | {"seconds": time.monotonic() - began})
+    work.illustrate(chosen.detector)
+    shutil.move(chosen.detector.bundle.folder, workspace.file("candidate"))
+    return chosen.verdict
 
-    augmenter = Augmenter(library, ROUND.augmentation, weak.multipliers(manifest.names, manifest.weak_classes), seed)
-    batches = RoundBatches(FieldComposer(taught, augmenter, seed), augmenter, assignment.steps, ROUND.batch, seed)
-    network = from_bundle(incumbent)
-    fit(network, batches, ROUND, progress, "Tuning the head")
 
-    field = _field_scenes(held_out, validation, incumbent, seed)
-    base = partial(load_scenes, validation, progress)
-    scores = export_bundle(
-        network, manifest.imgsz, workspace.file("candidate"), base, manifest.names, field, incumbent.sha256
-    )
-    before = evaluate(Detector.load(incumbent.folder), field, manifest.names)
-    return judge(
-        Evidence(
-            held_out_samples=len(held_out),
-            base_map_published=evaluate(Detector.load(workspace.file("baseline")), base(), manifest.names).map50_95,
-            base_map_candidate=scores[0].map50_95,
-            field_map_incumbent=before.map50_95,
-            field_map_candidate=scores[1].map50_95,
-            field_exact_incumbent=before.exact_frames,
-            field_exact_candidate=scores[1].exact_frames,
+class _Round:
+    def __init__(self, workspace: Workspace, assignment: Assignment, progress: Progress) -> None:
+        self._workspace, self._seed, self._progress = workspace, assignment.seed, progress
+        self._material = material = Material(workspace, assignment.basis, progress)
+        manifest, samples = material.incumbent.manifest, workspace.samples()
+        pictures = Counter(
+            [photo.class_name for photo in assignment.basis.photos] + [item.label.name for item in samples]
         )
-    )
-
-
-def _pieces(workspace: Workspace, incumbent: Bundle) -> tuple[list[FieldPiece], list[FieldPiece]]:
-    """Those to train on, and those held out."""
-    manifest, samples = incumbent.manifest, workspace.samples()
-    usable = [sample for sample in samples if not sample.label.name or sample.label.name in manifest.names]
-    if len(usable) < len(samples):
-        log.warning("Left out %d samples of classes that this version lacks.", len(samples) - len(usable))
-    taught, held_out = (
-        [
-            to_piece(sample, manifest.names, manifest.imgsz, manifest.stride)
-            for sample in usable
-            if sample.held_out == side
-        ]
-        for side in (False, True)
-    )
-    if not taught or len(held_out) < LEAST_HELD_OUT:
-        raise StateError(
-            f"Not enough evidence yet: {len(taught)} labelled samples to train on and {len(held_out)} held out, "
-            f"of the {LEAST_HELD_OUT} that the gate needs. A fifth of all samples are held out; label more."
+        self.new = [name for name in material.names[len(manifest.names) :] if pictures[name] >= _LEAST_PICTURES]
+        material.names = names = manifest.names + self.new
+        _hold_some_out(
+            samples, [name for name in self.new if all(p.class_name != name for p in assignment.basis.photos)]
         )
-    return taught, held_out
+        self._taught, held_out = to_sides(samples, names, manifest.imgsz, manifest.stride)
+        if not self.new and (not self._taught or len(held_out) < gate.LEAST_HELD_OUT):
+            raise StateError(
+                f"Not enough evidence yet: {len(self._taught)} labelled samples to train on, and {len(held_out)} held "
+                f"out of the {gate.LEAST_HELD_OUT} that the gate needs. A fifth of all samples are held out."
+            )
+        self._trial = build_trial(held_out, material.photos[1], material.validation_library(), names, self._seed)
+        self._base = partial(load_scenes, material.validation, progress)
+        self._incumbent = Detector.load(material.incumbent.folder)
+        self._before = examine(self._incumbent, self._trial, self._base(), names)
+        self._published = self._before.base
+        if assignment.basis.baseline_sha256 != assignment.basis.incumbent_sha256:
+            self._published = mark_base(Detector.load(workspace.file("baseline")), self._base(), names)
+        self._library, self._network = material.library(), grown(from_bundle(material.incumbent), names)
+        self._weak = self.new + manifest.weak_classes
+        self.seconds: dict[str, float] = {}
+
+    def attempt(self, recipe: Recipe, steps: int, task: str) -> _Attempt:
+        """Each attempt goes on from the last."""
+        material, names, seed = self._material, self._material.names, self._seed + 7919 * len(self.seconds)
+        augmenter = Augmenter(self._library, recipe.augmentation, weak.multipliers(names, self._weak), seed)
+        batches = RoundBatches(self._taught, material.photos[0], augmenter, steps, recipe.batch, seed)
+        began = time.monotonic()
+        fit(self._network, batches, recipe, self._progress, task)
+        self.seconds[f"{recipe.layers}_tuning_seconds"] = time.monotonic() - began
+        folder, incumbent = self._workspace.file(recipe.layers), material.incumbent
+        field = self._trial.truths()
+        export_bundle(self._network, incumbent.manifest.imgsz, folder, self._base, names, field, incumbent.sha256)
+        detector = Detector.load(folder)
+        record = examine(detector, self._trial, self._base(), names)
+        verdict = gate.judge(record, self._before, self._published, self._trial.samples, self.new)
+        verdict.layers, self._weak = recipe.layers, list(dict.fromkeys(self.new + detector.manifest.weak_classes))
+        before, after = (gate.field_marks(each).evaluation for each in (self._before, record))
+        for old, new in zip(before.classes, after.classes, strict=True) if before and after else ():
+            if new.boxes:
+                verdict.classes.append(ClassChange(class_name=new.name, before=old.ap50_95, after=new.ap50_95))
+        return _Attempt(detector, record, verdict)
+
+    def illustrate(self, candidate: Detector) -> None:
+        for number, group in enumerate((self._trial.reviewed + self._trial.filled)[:_PICTURES]):
+            picture = side_by_side(group[0].image, [self._incumbent, candidate])
+            write_jpeg(self._workspace.file("pictures") / f"{number}.jpg", picture)
 
 
-def _field_scenes(held_out: list[FieldPiece], validation: list[Example], incumbent: Bundle, seed: int) -> list[Scene]:
-    """Scenes of held-out samples. Only where those hold few checked products are validation cut-outs added."""
-    manifest, rng = incumbent.manifest, np.random.default_rng(seed)
-    labelled = [example for example in validation if len(example.class_id)]
-    library = Library(labelled[:: len(labelled) // _FILL_IMAGES + 1], manifest.imgsz, manifest.stride)
-    augmenter = Augmenter(library, Augmentation(scale=0), np.ones(len(manifest.names), int), seed)
-    composer = FieldComposer(held_out, augmenter, seed)
-    fill = sum(not item.piece.rough for item in composer.products) < LEAST_HELD_OUT
-    return [composer.plain_scene(rng, fill) for _ in range(_FIELD_SCENES)]
+def _hold_some_out(samples: list[StoredSample], names: list[str]) -> None:
+    """A product added from a few crops may have none that is held out, and could then never be judged."""
+    for name in names:
+        own = [item for item in samples if item.label.name == name]
+        if not any(item.held_out for item in own):
+            for item in own:
+                item.held_out = (item.device_id, item.sample.family) == (own[-1].device_id, own[-1].sample.family)

@@ -1,10 +1,11 @@
-"""`vendsight trainer`: claims rounds, keeps their leases, and hands back candidates."""
+"""`vendsight trainer`: has the teacher label samples, claims rounds, keeps their leases and hands back candidates."""
 
 import json
 import logging
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,7 +17,7 @@ from vendsight.core.bundle import Bundle
 from vendsight.core.channel import DEADLINE, TRANSFER_DEADLINE, backoff, describe_failure, is_transient, open_channel
 from vendsight.core.credentials import Credentials
 from vendsight.core.errors import StateError, VendsightError
-from vendsight.core.files import sole_user
+from vendsight.core.files import sha256_file, sole_user
 from vendsight.core.transfer import Blobs
 from vendsight.protos.v1 import trainer_pb2 as pb
 from vendsight.protos.v1.trainer_pb2_grpc import TrainerServiceStub
@@ -27,16 +28,21 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _RENEW_SECONDS = 1.0  # renewals carry the progress that operators see
+_LESSON_RETRY_SECONDS = 1800
 
 
 class Worker:
-    def __init__(self, credentials: Credentials, folder: Path, poll_seconds: float = 2.0) -> None:
+    def __init__(
+        self, credentials: Credentials, folder: Path, poll_seconds: float = 2, lesson_seconds: float = 60
+    ) -> None:
         self._channel = open_channel(credentials)
         self._stub, self._blobs = TrainerServiceStub(self._channel), Blobs(self._channel)
         self._workspace, self._poll_seconds = Workspace(folder), poll_seconds
         self._stopping = threading.Event()
         self._job: subprocess.Popen[str] | None = None
         self._progress: dict[str, Any] = {}
+        self._lesson_seconds = lesson_seconds  # between passes, so that each takes in many samples
+        self._next_lesson, self._teacher_retry = time.monotonic() + lesson_seconds, 0.0
 
     def run(self) -> None:
         """Work until stopped. A round cut short is left to its lease, so that another trainer takes it."""
@@ -45,7 +51,12 @@ class Worker:
                 reply = self._patiently(lambda: self._stub.ClaimRound(pb.ClaimRoundRequest(), timeout=DEADLINE))
                 if reply.HasField("assignment"):
                     self._take(reply.assignment)
+                elif time.monotonic() >= self._next_lesson:
+                    self._teach()
                 self._stopping.wait(self._poll_seconds)
+
+    def teach_soon(self) -> None:
+        self._next_lesson = 0
 
     def stop(self) -> None:
         self._stopping.set()
@@ -56,8 +67,9 @@ class Worker:
         log.info("Round %d claimed.", lease.round)
         try:
             with self._renewing(assignment):
+                self._teach()
                 self._patiently(lambda: self._fetch(assignment))
-                self._run_job()
+                self._run_job("round")
                 self._patiently(lambda: self._publish(lease))
         except InterruptedError:
             raise
@@ -69,17 +81,46 @@ class Worker:
         finally:
             self._workspace.clear()
 
+    def _teach(self) -> None:
+        """A teacher that cannot work says so to the server, and rounds go on with people's labels."""
+        if time.monotonic() < self._teacher_retry:
+            return
+        try:
+            if not self._patiently(self._fetch_lesson):
+                return
+            self._run_job("lesson")
+            answers = self._workspace.read("result", pb.SubmitSuggestionsRequest)
+            sure = sum(bool(suggestion.kind) for suggestion in answers.suggestions.values())
+            log.info("The teacher labelled %d of %d samples, and asks about the rest.", sure, len(answers.suggestions))
+        except InterruptedError:
+            raise
+        except (VendsightError, OSError) as error:
+            log.warning("The teacher cannot work, so rounds have only people's labels: %s", error)
+            answers = pb.SubmitSuggestionsRequest(error=str(error))
+            self._teacher_retry = time.monotonic() + _LESSON_RETRY_SECONDS
+        finally:
+            self._next_lesson = time.monotonic() + self._lesson_seconds
+            self._workspace.clear()
+        self._patiently(lambda: self._stub.SubmitSuggestions(answers, timeout=DEADLINE))
+
+    def _fetch_lesson(self) -> bool:
+        replies = list(self._stub.FetchLesson(pb.FetchLessonRequest(), timeout=TRANSFER_DEADLINE))
+        if replies:
+            samples = [sample for reply in replies for sample in reply.samples]
+            self._workspace.fill(replies[0].lesson, samples, self._blobs, self._report)
+        return bool(replies)
+
     def _fetch(self, assignment: pb.Assignment) -> None:
         replies = self._stub.FetchSamples(pb.FetchSamplesRequest(lease=assignment.lease), timeout=TRANSFER_DEADLINE)
         samples = [sample for reply in replies for sample in reply.samples]
         self._workspace.fill(assignment, samples, self._blobs, self._report)
 
-    def _run_job(self) -> None:
-        command = [sys.executable, "-m", "vendsight.trainer.rounds.job", str(self._workspace.root.resolve())]
+    def _run_job(self, kind: str) -> None:
+        command = [sys.executable, "-m", "vendsight.trainer.rounds.job", kind, str(self._workspace.root.resolve())]
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         self._report("Starting", 0, 0)
         # In a session of its own, so that Ctrl-C reaches only this process, which then ends it.
-        with subprocess.Popen(command, **pipes, cwd=self._workspace.root, start_new_session=True) as self._job:
+        with subprocess.Popen(command, **pipes, start_new_session=True) as self._job:
             try:
                 for line in self._job.stdout or ():
                     self._check_running()
@@ -91,12 +132,16 @@ class Worker:
         self._check_running()
         if status:
             error = self._workspace.file("error")
-            cause = f"The tuning process ended with status {status}; is there enough memory?"
+            cause = f"The process ended with status {status}; is there enough memory?"
             raise StateError(error.read_text(encoding="utf-8") if error.exists() else cause)
 
     def _publish(self, lease: pb.Lease) -> None:
         sha256 = self._blobs.upload_bundle(Bundle.open(self._workspace.file("candidate")))
-        request = pb.PublishCandidateRequest(lease=lease, manifest_sha256=sha256, verdict=self._workspace.verdict())
+        pictures = {sha256_file(path): path for path in sorted(self._workspace.file("pictures").iterdir())}
+        self._blobs.upload(pictures)
+        verdict = self._workspace.read("result", pb.Verdict)
+        verdict.picture_sha256.extend(pictures)
+        request = pb.PublishCandidateRequest(lease=lease, manifest_sha256=sha256, verdict=verdict)
         reply = self._stub.PublishCandidate(request, timeout=DEADLINE)
         outcome = "released" if reply.released else "not released"
         log.info("Round %d made version %d, %s. %s", lease.round, reply.version, outcome, request.verdict.reason)

@@ -1,18 +1,22 @@
-"""The folder in which a round's inputs and results pass between the worker and the tuning process."""
+"""The folder in which a job's inputs and results pass between the worker and the process that does it."""
 
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
+from google.protobuf.message import Message
 
 from vendsight.core.progress import Progress
 from vendsight.core.transfer import Blobs
 from vendsight.protos.v1.blob_pb2 import BaseDataset, BaseImage
 from vendsight.protos.v1.sample_pb2 import StoredSample
-from vendsight.protos.v1.trainer_pb2 import Assignment, FetchSamplesResponse, Verdict
+from vendsight.protos.v1.trainer_pb2 import Assignment, FetchSamplesResponse, Lesson
 
-_MAX_REPLAYED = 2000  # base images in one round: more than its steps can show
+M = TypeVar("M", bound=Message)
+
+_MAX_REPLAYED = 2000  # base images in one job: more than its steps can show
 
 
 @dataclass(frozen=True)
@@ -21,43 +25,40 @@ class Workspace:
 
     @property
     def images(self) -> Path:
-        """Kept from round to round."""
+        """Kept from job to job."""
         return self.root / "images"
 
     def file(self, name: str) -> Path:
-        return self.root / "round" / name
+        return self.root / "job" / name
 
-    def fill(self, assignment: Assignment, samples: list[StoredSample], blobs: Blobs, progress: Progress) -> None:
+    def fill(self, order: Assignment | Lesson, samples: list[StoredSample], blobs: Blobs, progress: Progress) -> None:
         self.clear()
-        blobs.download_bundle(assignment.incumbent_sha256, self.file("incumbent"))
-        blobs.download_bundle(assignment.baseline_sha256, self.file("baseline"))
-        blobs.download({self.file("dataset"): assignment.dataset_sha256})
-        dataset = self.dataset()
-        known = {image.sha256 for image in (*dataset.train, *dataset.val)}
+        basis = order.basis
+        blobs.download_bundle(basis.incumbent_sha256, self.file("incumbent"))
+        if isinstance(order, Assignment):
+            blobs.download_bundle(basis.baseline_sha256, self.file("baseline"))
+        blobs.download({self.file("dataset"): basis.dataset_sha256})
+        dataset, photos = self.read("dataset", BaseDataset), [photo.image for photo in basis.photos]
+        known = {image.sha256 for image in (*dataset.train, *dataset.val, *photos)}
         for stale in (path for path in self.images.glob("*") if path.stem not in known):
             stale.unlink()
-        chosen = BaseDataset(
-            names=dataset.names, train=_to_replay(list(dataset.train), assignment.seed), val=dataset.val
-        )
-        blobs.download({self.images / image.sha256: image.sha256 for image in (*chosen.train, *chosen.val)}, progress)
-        self.file("dataset").write_bytes(chosen.SerializeToString())
-        self.file("assignment").write_bytes(assignment.SerializeToString())
-        self.file("samples").write_bytes(FetchSamplesResponse(samples=samples).SerializeToString())
+        train = _to_replay(list(dataset.train), order.seed if isinstance(order, Assignment) else 0)
+        blobs.download({self.images / item.sha256: item.sha256 for item in (*train, *dataset.val, *photos)}, progress)
+        self.write("dataset", BaseDataset(names=dataset.names, train=train, val=dataset.val))
+        self.write("order", order)
+        self.write("samples", FetchSamplesResponse(samples=samples))
 
     def clear(self) -> None:
-        shutil.rmtree(self.root / "round", ignore_errors=True)
+        shutil.rmtree(self.root / "job", ignore_errors=True)
 
-    def assignment(self) -> Assignment:
-        return Assignment.FromString(self.file("assignment").read_bytes())
+    def read(self, name: str, kind: type[M]) -> M:
+        return kind.FromString(self.file(name).read_bytes())
 
-    def dataset(self) -> BaseDataset:
-        return BaseDataset.FromString(self.file("dataset").read_bytes())
+    def write(self, name: str, message: Message) -> None:
+        self.file(name).write_bytes(message.SerializeToString())
 
     def samples(self) -> list[StoredSample]:
-        return list(FetchSamplesResponse.FromString(self.file("samples").read_bytes()).samples)
-
-    def verdict(self) -> Verdict:
-        return Verdict.FromString(self.file("verdict").read_bytes())
+        return list(self.read("samples", FetchSamplesResponse).samples)
 
 
 def _to_replay(images: list[BaseImage], seed: int) -> list[BaseImage]:

@@ -1,5 +1,6 @@
 """Training scenes made from a library: moved photographs, mosaics, and cut-outs on clutter."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -8,7 +9,7 @@ import numpy as np
 from vendsight.core.arrays import Array, Size
 from vendsight.core.letterbox import GREY
 from vendsight.trainer.scenes import lighting, weak
-from vendsight.trainer.scenes.canvas import Canvas, pose
+from vendsight.trainer.scenes.canvas import Canvas, Piece, pose
 from vendsight.trainer.scenes.clutter import Clutter
 from vendsight.trainer.scenes.library import Library
 from vendsight.trainer.scenes.scene import Scene
@@ -48,7 +49,7 @@ class Augmenter:
                     scene, self._mosaic(rng, int(rng.integers(len(self.entries))), size_wh), rng.beta(32, 32)
                 )
         else:
-            scene = self._moved(rng, entry, size_wh)
+            scene = self.moved(rng, self._photograph(entry), size_wh)
         return self.lit(rng, scene)
 
     def lit(self, rng: np.random.Generator, scene: Scene) -> Scene:
@@ -59,11 +60,11 @@ class Augmenter:
             image = lighting.relight(image, rng, settings.relight)
         return replace(scene, image=image)
 
-    def scatter(self, rng: np.random.Generator, canvas: Canvas, count: int) -> None:
-        """Put up to `count` of the library's cut-outs where there is room."""
+    def scatter(self, rng: np.random.Generator, canvas: Canvas, count: int, among: Sequence[Piece] = ()) -> None:
+        """Put up to `count` cut-outs, the library's unless others are given, where there is room."""
         zoom = self._zoom(rng)
         for _ in range(count):
-            piece = self.library.product(rng, self.multiplier)
+            piece = among[rng.integers(len(among))] if among else self.library.product(rng, self.multiplier)
             degrees = self._turn(rng, quarters=True)
             if self.augmentation.turns and len(piece.outline) > 4:  # only an outline tells a tilted product's box
                 degrees += rng.normal(0, 6)
@@ -79,8 +80,8 @@ class Augmenter:
         scene = self.library.scene(index)
         return replace(scene, image=weak.vary(scene.image, variant, index))
 
-    def _moved(self, rng: np.random.Generator, entry: int, size_wh: Size) -> Scene:
-        scene, canvas = self._photograph(entry), _grey(size_wh)
+    def moved(self, rng: np.random.Generator, scene: Scene, size_wh: Size) -> Scene:
+        canvas = _grey(size_wh)
         centre = (0.5 + self.augmentation.shift * rng.uniform(-1, 1, 2)) * size_wh
         matrix = pose(scene.size, centre, self._zoom(rng), self._turn(rng, quarters=False), rng.random() < 0.5)
         canvas.lay(scene, matrix, np.array([0, 0, *size_wh]))

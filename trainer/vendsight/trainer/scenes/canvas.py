@@ -64,8 +64,15 @@ class Canvas:
         self._class_ids: list[int] = []
         self._rough: list[bool] = []
 
-    def __len__(self) -> int:
-        return len(self._xyxy)
+    @classmethod
+    def over(cls, scene: Scene) -> "Canvas":
+        """For adding to a scene."""
+        canvas = cls(scene.image.copy())
+        if scene.ignore is not None:
+            canvas._ignore |= scene.ignore
+        for xyxy, class_id in zip(scene.xyxy, scene.class_id.tolist(), strict=True):
+            canvas._label(xyxy, class_id, rough=False)
+        return canvas
 
     def has_room(self, piece: Piece, matrix: Array) -> bool:
         """Whether a product would stay in view, and leave the others in view."""

@@ -26,7 +26,6 @@ class Library:
         self.examples, self.imgsz, self.stride = examples, imgsz, stride
         self.input_sizes: list[Size] = []
         self._scenes: dict[int, Scene] = {}
-        self._cutouts: dict[tuple[int, int], Piece] = {}
         clear, crowded = defaultdict(list), defaultdict(list)
         held = 0
         for index, scene in enumerate(map_ahead(self._load, range(len(examples)))):
@@ -39,7 +38,10 @@ class Library:
             progress("Reading images", index + 1, len(examples))
         places = crowded | clear
         quota = min(_CUTOUTS_PER_CLASS, _CUTOUTS_KEPT // max(len(places), 1) + 1)
-        self._products = {key: found[:: -(-len(found) // quota)] for key, found in sorted(places.items())}
+        # Each is the number of an image and a row of it, until it is first cut out.
+        self._products: dict[int, list[tuple[int, int] | Piece]] = {
+            key: [*found[:: -(-len(found) // quota)]] for key, found in sorted(places.items())
+        }
         self.classes = np.array(list(self._products), np.int64)  # those that can be cut out
         counts = [len(example.class_id) for example in examples]
         self.crowd = max(int(np.percentile(counts, 90)), 2)  # products in a full frame
@@ -51,10 +53,23 @@ class Library:
         """A cut-out of any class, however rare in the photographs; weak classes come oftener, and varied."""
         odds = multiplier[self.classes].cumsum()
         class_id = int(self.classes[np.searchsorted(odds, rng.random() * odds[-1], side="right")])
-        key = self._products[class_id][rng.integers(len(self._products[class_id]))]
-        if key not in self._cutouts:
-            self._cutouts[key] = cut_out(self.scene(key[0]), key[1])
-        return weak.vary_piece(self._cutouts[key], int(rng.integers(multiplier[class_id])), key[0])
+        number = int(rng.integers(len(self._products[class_id])))
+        return weak.vary_piece(self.cutout(class_id, number), int(rng.integers(multiplier[class_id])), number)
+
+    def cutout(self, class_id: int, number: int) -> Piece:
+        """Any number will do: they go round."""
+        places = self._products[class_id]
+        place = places[number % len(places)]
+        if isinstance(place, tuple):
+            place = places[number % len(places)] = cut_out(self.scene(place[0]), place[1])
+        return place
+
+    def add_cutouts(self, pieces: Sequence[Piece]) -> None:
+        """Products that come without a labelled photograph around them."""
+        for piece in pieces:
+            if piece.class_id is not None:
+                self._products.setdefault(piece.class_id, []).append(piece)
+        self.classes = np.array(list(self._products), np.int64)
 
     def _load(self, index: int) -> Scene:
         return self.examples[index].load().shrunk(self.imgsz)

@@ -1,6 +1,8 @@
 """Where training runs: the device, its fastest safe precision, and the other ranks under torchrun."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +13,7 @@ import torch
 from torch import distributed
 
 T = TypeVar("T")
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,14 @@ class Hardware:
         if self.ranks > 1:
             distributed.broadcast_object_list(box)
         return box[0]
+
+
+def keep_freed_memory() -> None:
+    """glibc hands large tensors back to the kernel after every step, and faulting them in again costs a tenth of it."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from vendsight.core.progress import Progress, silent
 from vendsight.trainer.models.network import Network
 from vendsight.trainer.training.batches import Batch, Batches
 from vendsight.trainer.training.freezing import frozen_for
-from vendsight.trainer.training.hardware import Hardware
+from vendsight.trainer.training.hardware import Hardware, keep_freed_memory
 from vendsight.trainer.training.loss import DetectionLoss
 from vendsight.trainer.training.optimizers import build_optimizers, rate_at
 from vendsight.trainer.training.recipes import Recipe
@@ -36,6 +36,7 @@ def fit(
 ) -> None:
     """Train in place. With `checkpoint`, save there as it goes, and go on from there if it exists."""
     hardware = Hardware.detect()
+    keep_freed_memory()
     network.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     steps = max(len(batches) // hardware.ranks, 1)
     with frozen_for(network, recipe):
@@ -70,7 +71,7 @@ class _Run:
     def __init__(self, network: Network, recipe: Recipe, hardware: Hardware) -> None:
         self._network, self._hardware = network, hardware
         self._loss = DetectionLoss(network)
-        self._optimizers = build_optimizers(network, recipe)
+        self._optimizers = build_optimizers(network, recipe, hardware.precision)
         self._scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.precision == torch.float16)
         self._model = nn.parallel.DistributedDataParallel(network) if hardware.ranks > 1 else network
         self._parts: list[Any] = [network, self._scaler, *self._optimizers]

@@ -17,11 +17,12 @@ _FINAL_RATE = 0.01  # of the peak
 class Muon(Optimizer):
     """Momentum, orthogonalised for each filter bank (Jordan et al.). It needs far fewer pictures than AdamW.
 
-    torch's own takes only matrices and works in bfloat16, which most CPUs emulate slowly.
+    torch's own takes only matrices and always works in bfloat16, which many CPUs emulate slowly.
     """
 
-    def __init__(self, parameters: Iterable[Tensor], rate: float, weight_decay: float) -> None:
+    def __init__(self, parameters: Iterable[Tensor], rate: float, weight_decay: float, precision: torch.dtype) -> None:
         super().__init__(parameters, {"lr": rate, "weight_decay": weight_decay})
+        self._precision = torch.float32 if precision == torch.float16 else precision  # float16 would underflow
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
@@ -37,7 +38,7 @@ class Muon(Optimizer):
                     state["momentum"] = torch.zeros_like(weight)
                 ahead = weight.grad.lerp(state["momentum"].lerp_(weight.grad, 0.1), 0.9)
                 directions.append(ahead.permute(0, 2, 3, 1).flatten(1))
-            updates = _orthogonalise(torch.stack(directions))
+            updates = _orthogonalise(torch.stack(directions).to(self._precision)).float()
             step = group["lr"] * 0.2 * math.sqrt(max(updates.shape[1:]))  # the size of an AdamW step
             for weight, update in zip(weights, updates, strict=True):
                 filters = weight.permute(0, 2, 3, 1)
@@ -55,7 +56,7 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
     return x.mT if tall else x
 
 
-def build_optimizers(network: nn.Module, recipe: Recipe) -> list[Optimizer]:
+def build_optimizers(network: nn.Module, recipe: Recipe, precision: torch.dtype) -> list[Optimizer]:
     trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
     banks = []
     if recipe.optimizer == "muon":
@@ -69,8 +70,8 @@ def build_optimizers(network: nn.Module, recipe: Recipe) -> list[Optimizer]:
     ]
     if recipe.optimizer == "sgd":
         return [SGD(groups, recipe.rate, momentum=0.937, nesterov=True, foreach=True)]
-    adam = (Adam if recipe.optimizer == "adam" else AdamW)(groups, recipe.rate, betas=(0.9, 0.99), foreach=True)
-    return [adam, Muon(banks, recipe.rate, recipe.weight_decay)] if banks else [adam]
+    adam = (Adam if recipe.optimizer == "adam" else AdamW)(groups, recipe.rate, betas=(0.9, 0.99), fused=True)
+    return [adam, Muon(banks, recipe.rate, recipe.weight_decay, precision)] if banks else [adam]
 
 
 def rate_at(recipe: Recipe, step: int, steps: int) -> float:

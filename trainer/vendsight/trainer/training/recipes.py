@@ -61,10 +61,11 @@ WEAK_STAGE = {
 # The default stage for as many steps, with no class favoured: what the extra training alone is worth.
 WEAK_STAGE["control"] = replace(WEAK_STAGE["default"], favours_weak=False)
 
-# A round is counted in steps, not epochs.
-ROUND = Recipe(
-    "muon", 1e-3, 1, Augmentation(scale=0.2, turns=True, relight=0.5), weight_decay=0, layers="head", frozen_norms=True
+# Rounds are counted in steps, not epochs.
+HEAD_ROUND = Recipe(
+    "muon", 3e-3, 1, Augmentation(scale=0.2, turns=True, relight=0.5), weight_decay=0, layers="head", frozen_norms=True
 )
+DEEP_ROUND = replace(HEAD_ROUND, rate=2e-3, layers="all", frozen_norms=False)
 
 
 def pick(recipes: dict[str, Recipe], name: str) -> Recipe:

@@ -1,0 +1,24 @@
+"""What the operator calls each class. It comes from the server, so it holds whichever version a cabinet runs."""
+
+from pydantic import BaseModel
+
+from vendsight.protos.v1.device_pb2 import SyncResponse
+
+
+class Entry(BaseModel):
+    name: str
+    id: int = 0
+    sku: str = ""
+    retired: bool = False
+
+
+class Catalogue(BaseModel):
+    by_class: dict[str, Entry] = {}
+
+    @classmethod
+    def from_wire(cls, state: SyncResponse) -> "Catalogue":
+        entries = {p.class_name: Entry(name=p.name, id=p.id, sku=p.sku, retired=p.retired) for p in state.products}
+        return cls(by_class=entries)
+
+    def __getitem__(self, class_name: str) -> Entry:
+        return self.by_class.get(class_name) or Entry(name=class_name)

@@ -1,0 +1,27 @@
+"""A cabinet's empty shelf, pieced together from the crops that were judged not to be products."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from vendsight.core.arrays import Array, Image
+from vendsight.trainer.rounds.pieces import FieldPiece
+from vendsight.trainer.scenes.canvas import Canvas, pose
+
+_PATCHES = 14  # at random places, and as many at their own
+
+
+def cover(rng: np.random.Generator, under: Image, backgrounds: Sequence[FieldPiece]) -> Image:
+    canvas = Canvas(under)
+    for turn, number in enumerate(rng.integers(len(backgrounds), size=2 * _PATCHES) if backgrounds else ()):
+        item = backgrounds[number]
+        if turn < _PATCHES:
+            centre, degrees = rng.random(2) * canvas.size, 180 * int(rng.integers(2))
+            canvas.paste(item.piece, pose(item.piece.size, centre, 1, degrees, rng.random() < 0.5))
+        else:
+            canvas.paste(item.piece, pose(item.piece.size, place_on(canvas, item)))
+    return canvas.image
+
+
+def place_on(canvas: Canvas, item: FieldPiece) -> Array:
+    return item.centre_xy * np.divide(canvas.size, item.input_wh)

@@ -1,0 +1,1 @@
+"""The teacher: labels what it is sure of, and sorts the rest for people."""
