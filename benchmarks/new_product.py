@@ -22,7 +22,7 @@ from vendsight.trainer.evaluation.scoring import evaluate, load_scenes
 from vendsight.trainer.training.pipeline import Plan, train
 
 
-def meetings(operator, stream, class_id: int) -> dict[str, int]:
+def meetings(operator, stream, class_id: int) -> dict:
     """What became of the samples that show the unregistered product."""
     shown = []
     for stored in operator.each("samples"):
@@ -34,7 +34,7 @@ def meetings(operator, stream, class_id: int) -> dict[str, int]:
             shown.append(stored)
     return {
         "sampled": len(shown),
-        "labelled_as_something_else": sum(bool(item.label.kind) for item in shown),
+        "labelled_as_something_else": [item.label.name or "background" for item in shown if item.label.kind],
         "queued_for_a_person": sum(item.worth > 0 and not item.label.kind for item in shown),
         "flagged_as_possibly_new": sum(item.suggestion.possibly_new for item in shown),
     }

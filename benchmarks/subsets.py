@@ -1,12 +1,15 @@
-"""Datasets that the benchmarks cut from a given one. Images are linked, not copied."""
+"""Datasets that the benchmarks cut from a given one."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
+import cv2
+import numpy as np
 import yaml
 
 from vendsight.core import boxes
-from vendsight.trainer.datasets.dataset import Example
+from vendsight.core.images import write_jpeg
+from vendsight.trainer.datasets.dataset import FRACTIONS, Example
 
 
 def write_yolo(folder: Path, old_names: list[str], names: list[str], **splits: Sequence[Example]) -> Path:
@@ -22,3 +25,22 @@ def write_yolo(folder: Path, old_names: list[str], names: list[str], **splits: S
             (folder / "labels" / split / f"{example.path.stem}.txt").write_text("".join(rows))
     (folder / "data.yaml").write_text(yaml.safe_dump({"names": names} | {split: f"images/{split}" for split in splits}))
     return folder / "data.yaml"
+
+
+def tiled(examples: Sequence[Example], folder: Path, across: int) -> list[Example]:
+    """Frames of `across` × `across` images each, at the size of one."""
+    result = []
+    for start in range(0, len(examples) - across**2 + 1, across**2):
+        group = examples[start : start + across**2]
+        images = [example.load().image for example in group]
+        whole = np.vstack([np.hstack(images[row * across : (row + 1) * across]) for row in range(across)])
+        write_jpeg(
+            path := folder / f"{start:05}.jpg", cv2.resize(whole, images[0].shape[1::-1], interpolation=cv2.INTER_AREA)
+        )
+        xyxy = [
+            (example.xyxy + np.tile(divmod(index, across)[::-1], 2)) / across for index, example in enumerate(group)
+        ]
+        result.append(
+            Example(path, np.vstack(xyxy), np.concatenate([example.class_id for example in group]), FRACTIONS)
+        )
+    return result

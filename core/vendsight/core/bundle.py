@@ -1,6 +1,7 @@
 """The bundle: a model folder whose manifest names and hashes every other file in it."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -19,8 +20,11 @@ PROBE = "probe.npz"
 ARCHITECTURE = "architecture.json"
 WEIGHTS = "weights.safetensors"
 
-EDGE_FILES = (MODEL, PROBE)  # all that a device fetches
-ALL_FILES = (*EDGE_FILES, ARCHITECTURE, WEIGHTS)
+INT8_OPENVINO = "int8-openvino.onnx"
+INT8_ONNXRUNTIME = "int8-onnxruntime.onnx"
+REQUIRED_FILES = (MODEL, PROBE, ARCHITECTURE, WEIGHTS)
+INT8_FILES = (INT8_OPENVINO, INT8_ONNXRUNTIME)  # each only if it was found as accurate as the model
+EDGE_FILES = (MODEL, PROBE, *INT8_FILES)  # all that a device may fetch
 
 
 class FileEntry(BaseModel):
@@ -39,7 +43,8 @@ class Manifest(BaseModel):
     architecture: str
     names: list[str] = Field(min_length=1)
     imgsz: int = Field(ge=32, le=4096)  # the input's long side; the short side follows the camera
-    stride: int = Field(ge=1)
+    strides: list[Annotated[int, Field(ge=1)]] = Field(min_length=1)  # of the output maps
+    bins: int = Field(ge=1)  # for the distance to each side of a box
     thresholds: list[Annotated[float, Field(gt=0, le=1)]]  # one for each name
     nms: Suppression = Suppression()
     weak_classes: list[str] = []  # weakest first
@@ -53,9 +58,18 @@ class Manifest(BaseModel):
             raise ValueError("class names repeat")
         if len(self.thresholds) != len(self.names):
             raise ValueError(f"expected {len(self.names)} thresholds, got {len(self.thresholds)}")
-        if set(self.files) != set(ALL_FILES):
-            raise ValueError(f"expected the files {sorted(ALL_FILES)}, got {sorted(self.files)}")
+        if set(self.files) - set(INT8_FILES) != set(REQUIRED_FILES):
+            raise ValueError(f"expected the files {sorted(REQUIRED_FILES)}, got {sorted(self.files)}")
         return self
+
+    @property
+    def stride(self) -> int:
+        """The input's sides are multiples of this."""
+        return max(self.strides)
+
+    def output_shapes(self, input_wh: tuple[int, int]) -> list[tuple[int, ...]]:
+        grids = [(1, input_wh[1] // stride, input_wh[0] // stride) for stride in self.strides]
+        return [(*grid, channels) for grid in grids for channels in (4 * self.bins, len(self.names))]
 
     @classmethod
     def parse(cls, data: bytes, where: str = MANIFEST) -> "Manifest":
@@ -79,6 +93,7 @@ class Manifest(BaseModel):
 class Bundle:
     folder: Path
     manifest: Manifest
+    fetch: Callable[[str], None] | None = None  # gets a file by name, for a device that takes only what it runs
 
     @classmethod
     def open(cls, folder: str | Path) -> "Bundle":
@@ -96,6 +111,8 @@ class Bundle:
     def verified(self, name: str) -> Path:
         """The path of one file, after checking it against the manifest."""
         path = self.folder / name
+        if self.fetch:
+            self.fetch(name)
         if not path.is_file():
             raise BundleError(f"{path} is missing from the bundle")
         if sha256_file(path) != self.manifest.files[name].sha256:
@@ -110,5 +127,5 @@ def check_output(folder: Path) -> None:
     if not folder.exists():
         return
     present = {path.name for path in folder.iterdir()}
-    if folder.resolve() == Path.cwd() or present not in (set(), {MANIFEST, *ALL_FILES}):
+    if folder.resolve() == Path.cwd() or (present and present - set(INT8_FILES) != {MANIFEST, *REQUIRED_FILES}):
         raise InputError(f"{folder} is in use for more than a bundle; give a new folder")

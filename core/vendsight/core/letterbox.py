@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -21,6 +22,7 @@ class Letterbox:
     input_wh: Size
 
     @classmethod
+    @lru_cache(64)
     def fit(cls, frame_wh: Size, imgsz: int, stride: int) -> "Letterbox":
         ratio = imgsz / max(frame_wh)
         width, height = (max(round(side * ratio), 1) for side in frame_wh)
@@ -34,10 +36,14 @@ class Letterbox:
         """The frame at the detector's scale, unpadded."""
         return cv2.resize(frame, self.scaled_wh, interpolation=cv2.INTER_LINEAR)
 
-    def apply(self, frame: Image) -> Image:
-        left, top = self.offset_xy
-        right, bottom = self.input_wh[0] - self.scaled_wh[0] - left, self.input_wh[1] - self.scaled_wh[1] - top
-        return cv2.copyMakeBorder(self.shrink(frame), top, bottom, left, right, cv2.BORDER_CONSTANT, value=(GREY,) * 3)
+    def apply(self, frame: Image, into: Image | None = None) -> Image:
+        (left, top), (width, height) = self.offset_xy, self.scaled_wh
+        image = np.empty((self.input_wh[1], self.input_wh[0], 3), np.uint8) if into is None else into
+        image[:top] = image[top + height :] = image[:, :left] = image[:, left + width :] = GREY
+        cv2.resize(
+            frame, self.scaled_wh, image[top : top + height, left : left + width], interpolation=cv2.INTER_LINEAR
+        )
+        return image
 
     def to_input(self, frame_xyxy: Array) -> Array:
         return boxes.scale(frame_xyxy, self.frame_wh, self.scaled_wh) + np.array(self.offset_xy * 2, np.float32)

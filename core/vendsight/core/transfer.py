@@ -7,7 +7,7 @@ from pathlib import Path
 
 import grpc
 
-from vendsight.core.bundle import ALL_FILES, MANIFEST, Bundle
+from vendsight.core.bundle import MANIFEST, Bundle
 from vendsight.core.channel import DEADLINE, TRANSFER_DEADLINE
 from vendsight.core.errors import BundleError
 from vendsight.core.files import read_chunks, sha256_file, sync
@@ -70,7 +70,7 @@ class Blobs:
         _in_parallel(fetch, list(files), progress, "Downloading")
 
     def upload_bundle(self, bundle: Bundle) -> str:
-        files = {bundle.manifest.files[name].sha256: bundle.verified(name) for name in ALL_FILES}
+        files = {bundle.manifest.files[name].sha256: bundle.verified(name) for name in bundle.manifest.files}
         self.upload(files | {bundle.sha256: bundle.folder / MANIFEST})
         return bundle.sha256
 

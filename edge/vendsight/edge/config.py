@@ -1,7 +1,6 @@
 """The agent's settings."""
 
 from pathlib import Path
-from typing import Literal
 
 from pydantic import Field, field_validator
 from pydantic_settings import SettingsConfigDict
@@ -16,7 +15,7 @@ class EdgeSettings(Settings):
     home: Path = Field(default_factory=lambda: default_home() / "edge")
     source: str | None = None  # a camera's number or path, a stream's URL, a video or a folder
     bundle: Path | None = None  # served until the first release arrives
-    backend: Literal["auto", "tensorrt", "cuda", "cpu"] = "auto"
+    backend: str = "auto"
     daily_bytes: int | None = Field(None, ge=0)  # the lower of this and the server's policy holds
     spool_bytes: int = Field(200_000_000, ge=10_000)
     settle_frames: int = Field(10, ge=1)  # still frames of a video before it is sampled

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from vendsight.core.arrays import Size
-from vendsight.core.bundle import EDGE_FILES, MANIFEST, Bundle
+from vendsight.core.bundle import MANIFEST, Bundle
 from vendsight.core.detector import Detector
 from vendsight.core.errors import BundleError, TrustError
 from vendsight.core.releases import open_release
@@ -51,22 +51,25 @@ class Updater:
                 return
             detector = serving.detector
         else:
-            self._fetch(release, download)
-            detector = self._load(installed)
+            detector = Detector.load(self._fetch(release, download), self._settings.backend)
             if self.frame_wh:
                 detector.warm_up(self.frame_wh)
         self._store.commit(installed, release_key, release.sequence)
         self.serving = Serving(detector, release.version)
         log.info("Serving version %d on %s.", release.version, detector.backend)
 
-    def _fetch(self, release: Release, download: Download) -> None:
+    def _fetch(self, release: Release, download: Download) -> Bundle:
+        """The manifest now; each file when a back end asks for it, so that only what runs here is paid for."""
         self._store.prune(keep=release.manifest_sha256)
         folder = self._store.folder(release.manifest_sha256)
-        fetch = partial(download, release.version)
-        receive_file(partial(fetch, MANIFEST), folder / MANIFEST, release.manifest_sha256, _MAX_MANIFEST_BYTES)
-        files = Bundle.open(folder).manifest.files
-        for name in EDGE_FILES:
-            receive_file(partial(fetch, name), folder / name, files[name].sha256, files[name].size)
+        chunks = partial(download, release.version)
+        receive_file(partial(chunks, MANIFEST), folder / MANIFEST, release.manifest_sha256, _MAX_MANIFEST_BYTES)
+        manifest = Bundle.open(folder).manifest
+
+        def fetch(name: str) -> None:
+            receive_file(partial(chunks, name), folder / name, manifest.files[name].sha256, manifest.files[name].size)
+
+        return Bundle(folder, manifest, fetch)
 
     def _load(self, installed: Installed) -> Detector:
         folder = self._store.folder(installed.manifest_sha256)

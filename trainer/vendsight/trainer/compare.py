@@ -79,7 +79,7 @@ def tabulate(
     rows = []
     for done, (label, bundles) in enumerate(variants.items()):
         progress("Scoring variants", done, len(variants))
-        detectors = [Detector.load(bundle) for bundle in bundles]
+        detectors = [Detector.load(bundle, "cpu") for bundle in bundles]  # so that rounding is not part of the spread
         scores = {test.label: _summary([_score(detector, test) for detector in detectors]) for test in tests}
         size = cost(from_bundle(Bundle.open(bundles[0])))
         rows.append({"variant": label, "bundles": list(map(str, bundles)), **size, "scores": scores})

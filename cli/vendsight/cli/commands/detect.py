@@ -21,20 +21,20 @@ def detect(
         Path | None, typer.Option("--output", "-o", metavar="FOLDER", help="For --save.  [default: vendsight-detect]")
     ] = None,
     backend: Annotated[str, typer.Option(help="auto, or one back end by name.")] = "auto",
+    gate: Annotated[bool, typer.Option(help="In a video, reuse the last result while nothing changes.")] = True,
     as_json: Json = False,
 ) -> None:
     """Find products, and print a line for each frame."""
-    from vendsight.cli.frames import Pictures, print_frame
+    from vendsight.cli.frames import Pictures, detected, print_frame
     from vendsight.core.detector import Detector
     from vendsight.core.drawing import draw_detections
-    from vendsight.edge.sources import read_frames
+    from vendsight.edge.sources import is_live, read_frames
 
     detector = Detector.load(bundle, backend)
     log.info("Running on %s.", detector.backend)
     pictures = Pictures(output or Path("vendsight-detect")) if save or output else None
     for source in sources:
-        for frame in read_frames(source):
-            detections = detector(frame.image)
+        for frame, detections in detected(detector, read_frames(source), is_live(source), gate):
             print_frame(frame, detections, detector.names, as_json)
             if pictures:
                 pictures.save(frame, draw_detections(frame.image, detections, detector.names))

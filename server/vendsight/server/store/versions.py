@@ -90,9 +90,9 @@ class Versions:
         with self._database.read() as connection:
             version = read_version(connection, number)
             released = connection.scalar(select(releases.c.sequence).where(releases.c.version == number))
-        if not released or name not in (MANIFEST, *EDGE_FILES):
-            raise NotFoundError(f"version {number} has no such file for devices")
         files = Manifest.parse(version.manifest).files
+        if not released or name not in (MANIFEST, *(files.keys() & EDGE_FILES)):
+            raise NotFoundError(f"version {number} has no such file for devices")
         return self._blobs.path(version.manifest_sha256 if name == MANIFEST else files[name].sha256)
 
     def page(self, token: str) -> ListVersionsResponse:

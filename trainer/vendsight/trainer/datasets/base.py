@@ -10,10 +10,10 @@ from vendsight.core import boxes
 from vendsight.core.errors import InputError
 from vendsight.core.files import sha256_file
 from vendsight.core.progress import Progress, silent
+from vendsight.core.threads import map_ahead
 from vendsight.core.transfer import Blobs
 from vendsight.protos.v1.blob_pb2 import BaseDataset, BaseImage
 from vendsight.trainer.datasets.dataset import FRACTIONS, Dataset, Example
-from vendsight.trainer.datasets.loading import map_ahead
 
 log = logging.getLogger(__name__)
 

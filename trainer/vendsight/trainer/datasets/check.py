@@ -12,8 +12,8 @@ from vendsight.core import boxes
 from vendsight.core.arrays import Array
 from vendsight.core.errors import InputError
 from vendsight.core.progress import Progress, silent
+from vendsight.core.threads import map_ahead
 from vendsight.trainer.datasets.dataset import Dataset, Example, Problem
-from vendsight.trainer.datasets.loading import map_ahead
 
 _THUMBNAIL = 16
 _SAME_WITHIN = 12  # grey levels, in every cell: one product swapped for another moves a cell far more

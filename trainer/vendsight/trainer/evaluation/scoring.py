@@ -12,8 +12,8 @@ from vendsight.core.detector import Detector
 from vendsight.core.errors import InputError
 from vendsight.core.nms import drop_rivals
 from vendsight.core.progress import Progress, silent
+from vendsight.core.threads import map_ahead
 from vendsight.trainer.datasets.dataset import Example
-from vendsight.trainer.datasets.loading import map_ahead
 from vendsight.trainer.evaluation.matching import Outcome, Tally
 from vendsight.trainer.scenes.scene import Scene
 
@@ -62,11 +62,11 @@ def load_scenes(examples: Sequence[Example], progress: Progress = silent, task: 
 
 
 def observe(detector: Detector, scenes: Iterable[Scene]) -> list[Outcome]:
-    outcomes = []
-    for scene in scenes:
+    def look(detector: Detector, scene: Scene) -> Outcome:
         guesses = detector.guesses(scene.image, _FLOOR)
-        outcomes.append(Outcome(guesses, drop_rivals(guesses, detector.manifest.nms), scene.xyxy, scene.class_id))
-    return outcomes
+        return Outcome(guesses, drop_rivals(guesses, detector.manifest.nms), scene.xyxy, scene.class_id)
+
+    return list(detector.map(look, scenes))
 
 
 def evaluate(detector: Detector, scenes: Iterable[Scene], names: list[str]) -> Evaluation:

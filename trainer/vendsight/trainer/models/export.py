@@ -24,23 +24,25 @@ from vendsight.trainer.datasets.dataset import Dataset
 from vendsight.trainer.evaluation.scoring import Evaluation, load_scenes, observe, score, weakest_first
 from vendsight.trainer.evaluation.thresholds import choose_thresholds
 from vendsight.trainer.models.checkpoint import from_checkpoint
+from vendsight.trainer.models.int8 import add_int8
 from vendsight.trainer.models.network import Network
 from vendsight.trainer.scenes.scene import Scene
 
-_PROBE_SIDE = 320  # at most: devices download the probe with every version
+_PROBE_SIDE = 1280  # at most
 
 
 class Served(nn.Module):
-    """The network as the ONNX file has it: a uint8 BGR image in, boxes and scores out."""
+    """The network as the ONNX file has it: a uint8 BGR image in, the head's raw maps out."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network.fused().cpu().to(memory_format=torch.contiguous_format)
+        for weight in list(self.network.parameters())[1:]:  # the first is scaled too small for it
+            weight.data = weight.data.half().float()  # half of each number is then zeros, which updates do not send
         self.eval()
 
-    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        prediction = self.network(image)
-        return prediction.xyxy(), prediction.logits.sigmoid()
+    def forward(self, image: Tensor) -> list[Tensor]:
+        return self.network.maps(self.network.levels(self.network.run_layers(image)))
 
 
 def export_bundle(
@@ -51,6 +53,7 @@ def export_bundle(
     names: list[str],
     field: Iterable[Scene] = (),
     parent: str | None = None,
+    int8: bool = False,
 ) -> list[Evaluation]:
     """Write the bundle, and return its scores on `validation` and on `field` if given. Their class ids index `names`.
 
@@ -60,7 +63,7 @@ def export_bundle(
     probe_scene = max((scene for scene, _ in zip(validation(), range(8), strict=False)), key=lambda s: len(s.xyxy))
     with atomic_folder(folder) as draft:
         manifest = write_files(network, imgsz, draft, probe_scene.image)
-        detector = Detector.load(draft)
+        detector = Detector.load(draft, "cpu")
         sets = [outcomes for scenes in (validation(), field) if (outcomes := observe(detector, scenes))]
         thresholds = choose_thresholds([outcome for outcomes in sets for outcome in outcomes], len(network.names))
         scores = [score(outcomes, names, thresholds) for outcomes in sets]
@@ -71,6 +74,8 @@ def export_bundle(
             "parent": parent,
         }
         manifest.model_copy(update=measured).save(draft)
+        if int8:
+            add_int8(draft, [validation], names)
     return scores
 
 
@@ -82,7 +87,7 @@ def export_checkpoint(
     dataset, stride = dataset.matched_to(network.names), max(network.strides)
     validation = partial(load_scenes, dataset.for_scoring(), progress)
     imgsz = -(-trained_at // stride) * stride if imgsz is None else imgsz  # Ultralytics rounds up too
-    return export_bundle(network, imgsz, folder, validation, dataset.names)[0]
+    return export_bundle(network, imgsz, folder, validation, dataset.names, int8=True)[0]
 
 
 def check_imgsz(imgsz: int, stride: int) -> None:
@@ -98,8 +103,8 @@ def write_files(network: Network, imgsz: int, folder: Path, probe_frame: Image) 
     image = Letterbox.fit(size_of(probe_frame), min(imgsz, _PROBE_SIDE), stride).apply(probe_frame)
     batch = torch.from_numpy(image)[None]
     with torch.no_grad():
-        xyxy, scores = served(batch)
-    Probe.record(image, xyxy[0].numpy(), scores[0].numpy()).save(folder / bundle.PROBE)
+        outputs = [output.numpy() for output in served(batch)]
+    Probe.record(image, outputs, network.strides).save(folder / bundle.PROBE)
     (folder / bundle.MODEL).write_bytes(_to_onnx(served, batch))
     (folder / bundle.ARCHITECTURE).write_text(network.architecture.model_dump_json(), encoding="utf-8")
     weights = {key: value.cpu().contiguous() for key, value in network.state_dict().items()}
@@ -108,10 +113,11 @@ def write_files(network: Network, imgsz: int, folder: Path, probe_frame: Image) 
         architecture=network.architecture.name,
         names=network.names,
         imgsz=imgsz,
-        stride=stride,
+        strides=network.strides,
+        bins=network.head.reg_max,
         thresholds=[0.5] * len(network.names),
         nms=network.architecture.suppression,
-        files={name: FileEntry.of(folder / name) for name in bundle.ALL_FILES},
+        files={name: FileEntry.of(folder / name) for name in bundle.REQUIRED_FILES},
     )
     manifest.save(folder)
     return manifest
@@ -119,6 +125,8 @@ def write_files(network: Network, imgsz: int, folder: Path, probe_frame: Image) 
 
 def _to_onnx(served: Served, batch: Tensor) -> bytes:
     file = io.BytesIO()
+    names = [f"{kind}{level}" for level in range(len(served.network.strides)) for kind in ("sides", "classes")]
+    grids = {name: {1: f"rows{name[-1]}", 2: f"columns{name[-1]}"} for name in names}
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
         torch.onnx.export(
@@ -126,8 +134,8 @@ def _to_onnx(served: Served, batch: Tensor) -> bytes:
             (batch,),
             file,  # type: ignore[arg-type]
             input_names=["image"],
-            output_names=["xyxy", "scores"],
-            dynamic_axes={"image": {1: "height", 2: "width"}, "xyxy": {1: "anchors"}, "scores": {1: "anchors"}},
+            output_names=names,
+            dynamic_axes={"image": {1: "height", 2: "width"}, **grids},
             opset_version=17,
             dynamo=False,  # the tracing exporter takes seconds, and a round waits for it
         )

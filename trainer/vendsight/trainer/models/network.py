@@ -51,6 +51,7 @@ class Network(nn.Module):
         self.after = nn.ModuleDict()  # blocks that follow the layer whose number is their key
         self.fourth: FuseModule | None = None
         self.backbone_layers = len(architecture.layout["backbone"])
+        self._takes_bytes = False
         self._routes = [layer.f for layer in self.model]
         self._apply_switches()
         self.strides = [_PROBE_SIDE // level.shape[2] for level in self.levels(self._dry_run())]
@@ -66,7 +67,8 @@ class Network(nn.Module):
 
     def run_layers(self, images: Tensor) -> dict[int, Tensor]:
         """The output of every layer before the head, by number."""
-        x = (images.float().flip(3) / 255).permute(0, 3, 1, 2)  # channels-last in memory
+        x = images.float() if self._takes_bytes else images.flip(3) / 255
+        x = x.permute(0, 3, 1, 2)  # channels-last in memory
         outputs: dict[int, Tensor] = {}
         for index, route in enumerate(self._routes[:-1]):
             if isinstance(route, int):
@@ -81,14 +83,17 @@ class Network(nn.Module):
         levels = [outputs[source] for source in self._routes[-1]]
         return [*levels, self.fourth(outputs)] if self.fourth else levels
 
+    def maps(self, levels: list[Tensor]) -> list[Tensor]:
+        """For each level, the sides' and the classes' logits, channels last."""
+        pairs = zip(levels, self.head.cv2, self.head.cv3, strict=True)
+        return [branch(level).permute(0, 2, 3, 1) for level, *branches in pairs for branch in branches]
+
     def predict(self, levels: list[Tensor]) -> Prediction:
-        sides, logits, anchors, strides = [], [], [], []
-        for level, stride, box_branch, class_branch in zip(
-            levels, self.strides, self.head.cv2, self.head.cv3, strict=True
-        ):
-            batch, _, height, width = level.shape
-            sides.append(box_branch(level).permute(0, 2, 3, 1).reshape(batch, -1, 4, self.head.reg_max))
-            logits.append(class_branch(level).permute(0, 2, 3, 1).reshape(batch, -1, len(self.names)))
+        maps = self.maps(levels)
+        sides = [side.reshape(len(side), -1, 4, self.head.reg_max) for side in maps[0::2]]
+        logits, anchors, strides = [scores.flatten(1, 2) for scores in maps[1::2]], [], []
+        for level, stride in zip(levels, self.strides, strict=True):
+            height, width = level.shape[2:]
             rows, columns = (torch.arange(side, device=level.device).float() for side in (height, width))
             y, x = torch.meshgrid(rows, columns, indexing="ij")
             anchors.append((torch.stack([x, y], 2).reshape(-1, 2) + 0.5) * stride)
@@ -103,9 +108,12 @@ class Network(nn.Module):
         return [*self.model[: self.backbone_layers], *extras]
 
     def fused(self) -> "Network":
-        """A copy for inference, with batch norms folded into their convolutions."""
+        """A copy for inference, with batch norms, the colour order and the input's scale folded into the filters."""
         fused = copy.deepcopy(self).eval()
         fold_norms(fused)
+        if isinstance(first := fused.model[0], modules.Conv) and not fused._takes_bytes:
+            first.conv.weight.data = first.conv.weight.data.flip(1) / 255
+            fused._takes_bytes = True
         return fused
 
     def _dry_run(self) -> dict[int, Tensor]:

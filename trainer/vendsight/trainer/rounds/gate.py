@@ -15,7 +15,7 @@ from vendsight.protos.v1.trainer_pb2 import Verdict
 from vendsight.trainer.rounds.evidence import Marks, Record
 
 BASE_ALLOWANCE = 0.01
-LEAST_HELD_OUT = 5
+LEAST_HELD_OUT = 3
 _LEAST_GROUPS = 4  # for a class, or for people's answers, to be judged alone
 _LEAST_GAIN = 0.005
 _DEEP_GAIN = 0.02  # a deep round changes every layer, and costs the fleet a larger update

@@ -16,6 +16,7 @@ from vendsight.protos.v1.trainer_pb2 import Assignment, ClassChange, Verdict
 from vendsight.trainer.evaluation.scoring import load_scenes
 from vendsight.trainer.models.checkpoint import from_bundle, grown
 from vendsight.trainer.models.export import export_bundle
+from vendsight.trainer.models.int8 import add_int8
 from vendsight.trainer.rounds import gate
 from vendsight.trainer.rounds.composer import RoundBatches
 from vendsight.trainer.rounds.evidence import Record, examine, mark_base
@@ -53,6 +54,8 @@ def run_round(workspace: Workspace, progress: Progress) -> Verdict:
             head.verdict.reason += " Tuning all layers did not clearly do better."
     chosen.verdict.scores.update(seconds | work.seconds | {"seconds": time.monotonic() - began})
     work.illustrate(chosen.detector)
+    if chosen.verdict.passed:
+        work.quantise(chosen.detector)
     shutil.move(chosen.detector.bundle.folder, workspace.file("candidate"))
     return chosen.verdict
 
@@ -78,11 +81,11 @@ class _Round:
             )
         self._trial = build_trial(held_out, material.photos[1], material.validation_library(), names, self._seed)
         self._base = partial(load_scenes, material.validation, progress)
-        self._incumbent = Detector.load(material.incumbent.folder)
+        self._incumbent = Detector.load(material.incumbent, "cpu")
         self._before = examine(self._incumbent, self._trial, self._base(), names)
         self._published = self._before.base
         if assignment.basis.baseline_sha256 != assignment.basis.incumbent_sha256:
-            self._published = mark_base(Detector.load(workspace.file("baseline")), self._base(), names)
+            self._published = mark_base(Detector.load(workspace.file("baseline"), "cpu"), self._base(), names)
         self._library, self._network = material.library(), grown(from_bundle(material.incumbent), names)
         self._weak = self.new + manifest.weak_classes
         self.seconds: dict[str, float] = {}
@@ -98,7 +101,7 @@ class _Round:
         folder, incumbent = self._workspace.file(recipe.layers), material.incumbent
         field = self._trial.truths()
         export_bundle(self._network, incumbent.manifest.imgsz, folder, self._base, names, field, incumbent.sha256)
-        detector = Detector.load(folder)
+        detector = Detector.load(folder, "cpu")
         record = examine(detector, self._trial, self._base(), names)
         verdict = gate.judge(record, self._before, self._published, self._trial.samples, self.new)
         verdict.layers, self._weak = recipe.layers, list(dict.fromkeys(self.new + detector.manifest.weak_classes))
@@ -107,6 +110,9 @@ class _Round:
             if new.boxes:
                 verdict.classes.append(ClassChange(class_name=new.name, before=old.ap50_95, after=new.ap50_95))
         return _Attempt(detector, record, verdict)
+
+    def quantise(self, candidate: Detector) -> None:
+        add_int8(candidate.bundle.folder, [self._base, self._trial.truths], self._material.names, self._progress)
 
     def illustrate(self, candidate: Detector) -> None:
         for number, group in enumerate((self._trial.reviewed + self._trial.filled)[:_PICTURES]):

@@ -9,8 +9,8 @@ from vendsight.core import boxes
 from vendsight.core.arrays import Array, Size
 from vendsight.core.letterbox import Letterbox
 from vendsight.core.progress import Progress, silent
+from vendsight.core.threads import map_ahead
 from vendsight.trainer.datasets.dataset import Example
-from vendsight.trainer.datasets.loading import map_ahead
 from vendsight.trainer.scenes import weak
 from vendsight.trainer.scenes.canvas import Piece
 from vendsight.trainer.scenes.cutout import cut_out

@@ -1,7 +1,8 @@
 """Where the teacher stops answering. No I/O.
 
 The cut-offs come from impostors: known products scored as if their own class were unregistered. Background must be less
-like a pack than any impostor, and a product more like its class than any. Reviewers' answers only ever tighten them.
+like a pack than any impostor, and a product more like its class than any, and than half of its own kind.
+Reviewers' answers only ever tighten them.
 """
 
 from dataclasses import dataclass
@@ -24,12 +25,15 @@ class Cutoffs:
 def calibrate(gallery: Gallery, products: Looks, class_id: Array) -> Cutoffs:
     """From base products that are not in the gallery."""
     form, identity = gallery.form(products), gallery.identity(products)
+    genuine = identity[np.arange(len(class_id)), class_id]
     for scores in (form, identity):
         scores[np.arange(len(class_id)), class_id] = -1
     if identity.max() <= -1:  # one product alone has no impostors, so everything is asked
         return Cutoffs(-1, np.ones(identity.shape[1]), -1)
     strangers = identity.max(axis=1)
     product = np.maximum(identity.max(axis=0) + _ROOM, np.percentile(strangers, 98))
+    for own in np.unique(class_id):  # a new flavour may come nearer than any product that is registered
+        product[own] = max(product[own], np.median(genuine[class_id == own]))
     return Cutoffs(float(np.percentile(form.max(axis=1), 0.5)) - _ROOM, product, float(np.percentile(strangers, 75)))
 
 

@@ -90,7 +90,7 @@ def train(dataset: Dataset, plan: Plan, output: Path, progress: Progress = silen
         if base.epochs:
             augmenter = Augmenter(library, base.augmentation, np.ones(len(dataset.names), int), plan.seed)
             fit(network, Epochs(augmenter, base, plan.seed), base, progress, "Training", saves / "base.pt")
-        evaluation = export(network, folder=output)[0] if leads else None
+        evaluation = export(network, folder=Path(scratch) / "base")[0] if leads else None
 
         weak_classes = hardware.from_leader(weakest_first(evaluation) if evaluation else [])
         if stage and weak_classes:
@@ -99,8 +99,8 @@ def train(dataset: Dataset, plan: Plan, output: Path, progress: Progress = silen
             if evaluation:
                 before, after = evaluation.map50_95, export(tuned, folder=Path(scratch) / "tuned")[0].map50_95
                 log.info("The weak-class stage took mAP50-95 from %.3f to %.3f.", before, after)
-                if after >= before:
-                    evaluation = export(tuned, folder=output)[0]
+                network = tuned if after >= before else network
+        evaluation = export(network, folder=output, int8=True)[0] if leads else None
     if leads:
         shutil.rmtree(saves, ignore_errors=True)
     return evaluation

@@ -1,0 +1,1 @@
+"""Running a bundle's network: the runtimes, and the choice among them."""

@@ -1,0 +1,129 @@
+"""Choosing the fastest back end that passes the bundle's probe on this box, and remembering it."""
+
+import hashlib
+import logging
+import platform
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import import_module, metadata
+from pathlib import Path
+from typing import Any
+
+from vendsight.core.backends.base import Backend, Request
+from vendsight.core.bundle import INT8_ONNXRUNTIME, INT8_OPENVINO, MODEL, PROBE, Bundle
+from vendsight.core.errors import BundleError, InputError
+from vendsight.core.files import write_atomic
+from vendsight.core.images import size_of
+from vendsight.core.probe import Probe
+from vendsight.core.settings import cache_folder
+from vendsight.core.threads import cores
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Kind:
+    runtime: str
+    file: str = MODEL
+    exact: bool = False  # full precision
+    on_gpu: bool = False
+
+
+KINDS = {
+    "tensorrt": Kind("onnx_runtime", on_gpu=True),
+    "tensorrt-fp32": Kind("onnx_runtime", exact=True, on_gpu=True),
+    "cuda": Kind("onnx_runtime", exact=True, on_gpu=True),
+    "openvino-int8": Kind("open_vino", INT8_OPENVINO),
+    "openvino": Kind("open_vino"),  # bfloat16 where the processor has it
+    "cpu-int8": Kind("onnx_runtime", INT8_ONNXRUNTIME),
+    "cpu": Kind("onnx_runtime", exact=True),
+}
+_TIMED_RUNS = 7
+
+
+def installed(bundle: Bundle) -> list[str]:
+    """The back ends that this box has, and the bundle has a file for."""
+    return [name for name, kind in KINDS.items() if kind.file in bundle.manifest.files and _runtime(name)]
+
+
+def open_backend(bundle: Bundle, wanted: str = "auto") -> tuple[Backend, str]:
+    """The back end, and why a GPU is not used if one is installed."""
+    if wanted != "auto":
+        if wanted not in KINDS or KINDS[wanted].file not in bundle.manifest.files or not _runtime(wanted):
+            raise InputError(
+                f"there is no back end {wanted!r} for this bundle here; take {', '.join(installed(bundle))}"
+            )
+        return start(bundle, wanted), ""
+    memo = _memo(bundle)
+    if memo.exists() and (name := memo.read_text()) in KINDS and _runtime(name):
+        with suppress(BundleError):
+            return start(bundle, name), ""
+    if not (names := installed(bundle)):
+        raise ModuleNotFoundError("no runtime is installed", name="onnxruntime")
+    timed, failures = [], {}
+    for name in names:
+        if name == "tensorrt-fp32" and "tensorrt" not in failures:
+            continue  # it cannot be faster, and an engine takes minutes to build
+        try:
+            backend = start(bundle, name)
+            timed.append((_seconds(backend, Probe.load(bundle.verified(PROBE))), name, backend))
+            timed = [min(timed)]
+        except BundleError as error:
+            failures[name] = str(error)
+    if not timed:
+        raise BundleError(f"{bundle.folder} runs on no back end. {'; '.join(dict.fromkeys(failures.values()))}")
+    _, name, backend = timed[0]
+    fallback = "; ".join(failures.values())
+    if fallback:
+        log.warning("Running on %s. %s", name, fallback)
+    if not any(KINDS[failed].on_gpu for failed in failures) or KINDS[name].on_gpu:  # a failed GPU is tried every start
+        with suppress(OSError):
+            write_atomic(memo, name.encode())
+    return backend, fallback
+
+
+def start(bundle: Bundle, name: str) -> Backend:
+    """One back end, proved on the probe twice with a blank between, since a stuck GPU repeats its first result."""
+    kind, probe = KINDS[name], Probe.load(bundle.verified(PROBE))
+    model = bundle.verified(kind.file).read_bytes()
+    request = Request(name, model, bundle.manifest.files[kind.file].sha256, bundle.manifest, streams=1)
+    backend = Backend(request, _runtime(name).compile_for)
+    try:
+        with backend.slot(size_of(probe.image)) as slot:
+            for _ in range(2):
+                slot.image[:] = 0
+                slot.run()
+                slot.image[:] = probe.image
+                probe.check(slot.run(), bundle.manifest.strides, kind.exact)
+    except Exception as error:  # the runtimes' errors share no other base class
+        raise BundleError(f"{name} failed: {error}") from error
+    return backend
+
+
+def _runtime(name: str) -> Any:
+    try:
+        runtime = import_module(f"vendsight.core.backends.{KINDS[name].runtime}")
+    except ImportError:
+        return None
+    return runtime if runtime.is_installed(name) else None
+
+
+def _seconds(backend: Backend, probe: Probe) -> float:
+    times = []
+    with backend.slot(size_of(probe.image)) as slot:
+        for _ in range(_TIMED_RUNS):
+            began = time.perf_counter()
+            slot.run()
+            times.append(time.perf_counter() - began)
+    return min(times)
+
+
+def _memo(bundle: Bundle) -> Path:
+    """The choice holds for every version of one architecture, until the box or its runtimes change."""
+    manifest, versions = bundle.manifest, []
+    for package in ("onnxruntime", "onnxruntime-gpu", "openvino"):
+        with suppress(metadata.PackageNotFoundError):
+            versions.append((package, metadata.version(package)))
+    key = manifest.architecture, manifest.imgsz, sorted(manifest.files), versions, platform.node(), cores()
+    return cache_folder() / "backends" / hashlib.sha256(repr(key).encode()).hexdigest()[:24]

@@ -1,0 +1,60 @@
+"""INT8 forms of a bundle's model. The two runtimes want the rounding in different places, so each gets its own."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import onnx
+from onnxruntime import quantization
+
+from vendsight.core.arrays import Image
+from vendsight.core.bundle import INT8_OPENVINO, MODEL
+
+_BETWEEN_CONVOLUTIONS = ["Sigmoid", "Mul", "Add", "Concat", "Split", "Slice", "MaxPool", "Resize"]
+
+
+def write_int8(folder: Path, name: str, inputs: Sequence[Image], careful: bool) -> None:
+    """`careful` keeps the first two layers and each head branch's last in floating point."""
+    model = onnx.load(folder / MODEL)
+    producers = {output: node for node in model.graph.node for output in node.output}
+    last = [producers[producers[output.name].input[0]].name for output in model.graph.output]
+    first = [node.name for node in model.graph.node if "/model.0/" in node.name or "/model.1/" in node.name]
+    options: dict[str, Any] = {}
+    if name == INT8_OPENVINO:  # it fuses each activation into its convolution, so only inputs are rounded
+        kinds, kept = ["Conv"], last + first if careful else []
+        options |= {"OpTypesToExcludeOutputQuantization": ["Conv"], "QuantizeBias": False}
+    else:  # ONNX Runtime is fast only if the layers between convolutions stay in integers too
+        kinds = ["Conv", *_BETWEEN_CONVOLUTIONS]
+        kept = last + first * careful
+    with _hushed():
+        quantization.quantize_static(
+            model,
+            folder / name,
+            _Inputs(inputs),
+            op_types_to_quantize=kinds,
+            nodes_to_exclude=kept,
+            per_channel=True,
+            activation_type=quantization.QuantType.QUInt8,
+            extra_options=options,
+        )
+
+
+class _Inputs:
+    def __init__(self, inputs: Sequence[Image]) -> None:
+        self._left = iter(inputs)
+
+    def get_next(self) -> dict[str, Image] | None:
+        return next(({"image": image[None]} for image in self._left), None)
+
+
+@contextmanager
+def _hushed() -> Iterator[None]:
+    """The quantiser gives advice through the root logger."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(before)
