@@ -32,7 +32,7 @@ check-stubs:
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[edge,server,trainer,dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[edge,server,postgres,trainer,dev]'
 	touch $@
 
 $(GENERATOR)/.installed:

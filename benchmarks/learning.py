@@ -32,7 +32,7 @@ MODES = {
     "teacher": {"teacher": True, "reviews": 0},
     "teacher+30": {"teacher": True, "reviews": 30},
     "five-rounds": {"teacher": True, "reviews": 0, "rounds": 5},
-    "wrong-labels": {"wrong": 1 / 3, "rounds": 3},
+    "wrong-labels": {"wrong": 1 / 3, "rounds": 3, "round_settings": {"deep": False}},
 }
 
 

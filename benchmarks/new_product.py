@@ -68,13 +68,16 @@ def main() -> None:
     with progress_shown() as progress, tempfile.TemporaryDirectory() as scratch:
         if not bundle.exists():
             train(read_dataset(base), Plan(from_scratch=True, imgsz=320, epochs=options.epochs), bundle, progress)
-        settings = ServerSettings(home=Path(scratch), listen="127.0.0.1:0")
+        settings = ServerSettings(
+            home=Path(scratch), listen="127.0.0.1:0", console={"listen": None}, rollout={"soak_seconds": 0}
+        )
         with running_fleet(settings, cabinets=2, seed=0) as fleet:
             operator, scenario = fleet.operator, Scenario(bundle, base, options.field, teacher=True, reviews=0)
             Replay(fleet, scenario, field, names, progress).run(field.splits["train"])
             result = {"unattended": meetings(operator, field.splits["train"], class_id), "published": score(bundle)}
             operator.call("AddProduct", name=product, photos=operator.upload_photos([photos], product))
             ended = operator.follow_round(operator.call("StartRound").round.number, progress)
+            fleet.wait_for_rollout()
             current = next(version for version in operator.each("versions") if version.current)
             after = operator.blobs.download_bundle(current.manifest_sha256, Path(scratch) / "after")
             print(json.dumps(result | {"after_adding": score(after.folder), "reason": ended.reason}, indent=1))

@@ -6,7 +6,17 @@ from vendsight.core.errors import VendsightError
 
 _EXTRAS = {
     "edge": ["onnxruntime"],
-    "server": ["alembic", "apscheduler", "grpc_health", "grpc_reflection", "sqlalchemy"],
+    "postgres": ["psycopg"],
+    "server": [
+        "alembic",
+        "apscheduler",
+        "fastapi",
+        "obstore",
+        "uvicorn",
+        "grpc_health",
+        "grpc_reflection",
+        "sqlalchemy",
+    ],
     "trainer": [
         "faster_coco_eval",
         "jinja2",

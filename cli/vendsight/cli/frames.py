@@ -11,7 +11,7 @@ from vendsight.core.change import ChangeGate, Outline
 from vendsight.core.detections import Detections
 from vendsight.core.detector import Detector
 from vendsight.core.images import write_jpeg
-from vendsight.edge.sources import Frame
+from vendsight.edge.cameras.sources import Frame
 
 
 def detected(

@@ -54,14 +54,16 @@ class Operator:
             if not (token := page.next_page_token):
                 return
 
-    def publish(self, bundle: Path, data: Path, progress: Progress = silent) -> int:
+    def publish(self, bundle: Path, data: Path, progress: Progress = silent, now: bool = False) -> int:
         from vendsight.trainer.datasets.base import upload_base
         from vendsight.trainer.datasets.reader import read_dataset
 
         opened = Bundle.open(bundle)
         dataset = upload_base(self.blobs, read_dataset(data), opened.manifest.names, progress)
         manifest = self.blobs.upload_bundle(opened)
-        return self.call("PublishVersion", TRANSFER_DEADLINE, manifest_sha256=manifest, dataset_sha256=dataset).version
+        return self.call(
+            "PublishVersion", TRANSFER_DEADLINE, manifest_sha256=manifest, dataset_sha256=dataset, now=now
+        ).version
 
     def upload_photos(self, paths: list[Path], name: str, label: str | None = None) -> list[BaseImage]:
         from vendsight.trainer.datasets.base import describe

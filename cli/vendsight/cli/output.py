@@ -98,13 +98,14 @@ def progress_shown() -> Iterator[Progress]:
 
 class _ProgressLines:
     def __init__(self) -> None:
-        self._task, self._first = "", 0
+        self._task, self._first, self._done = "", 0, 0
         self._began = self._printed = time.monotonic()
 
     def __call__(self, task: str, done: int, total: int) -> None:
         now = time.monotonic()
-        if task != self._task or done < self._first:
+        if task != self._task or done < self._done:
             self._task, self._first, self._began = task, done, now
+        self._done = done
         if now - self._printed >= _LOG_EVERY_SECONDS and self._first < done < total:
             left = round((now - self._began) / (done - self._first) * (total - done))
             print(f"{harmless(task)}: {done}/{total}, {left // 60}:{left % 60:02} left", file=sys.stderr, flush=True)

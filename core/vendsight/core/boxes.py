@@ -61,3 +61,15 @@ def region(xyxy: Array) -> tuple[slice, slice]:
 def yolo_row(class_id: int, fractions_xyxy: Array) -> str:
     low, high = fractions_xyxy[:2], fractions_xyxy[2:]
     return "{} {:.6f} {:.6f} {:.6f} {:.6f}\n".format(class_id, *(low + high) / 2, *(high - low))
+
+
+def pair_up(overlap: Array, least: float) -> list[tuple[int, int]]:
+    """(row, column) pairs of an overlap matrix, the best first, each row and column at most once."""
+    rows, columns = np.nonzero(overlap >= least)
+    pairs: dict[int, int] = {}
+    taken = set()
+    for index in np.argsort(-overlap[rows, columns], kind="stable"):
+        if (row := int(rows[index])) not in pairs and (column := int(columns[index])) not in taken:
+            pairs[row] = column
+            taken.add(column)
+    return list(pairs.items())

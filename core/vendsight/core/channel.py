@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import grpc
 
 from vendsight.core.credentials import SERVER_NAME, Credentials
+from vendsight.core.errors import LimitError, NotFoundError, StateError, TrustError, VendsightError
 
 DEADLINE = 30.0  # seconds, for a call with a small answer
 TRANSFER_DEADLINE = 3600.0
@@ -53,3 +54,13 @@ def backoff(first: float = 0.25, longest: float = 60.0) -> Iterator[float]:
     while True:
         yield wait * random.uniform(0.5, 1)
         wait = min(wait * 2, longest)
+
+
+def status_code(error: VendsightError) -> grpc.StatusCode:
+    codes = {
+        TrustError: grpc.StatusCode.PERMISSION_DENIED,
+        NotFoundError: grpc.StatusCode.NOT_FOUND,
+        StateError: grpc.StatusCode.FAILED_PRECONDITION,
+        LimitError: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    }
+    return codes.get(type(error), grpc.StatusCode.INVALID_ARGUMENT)

@@ -5,7 +5,7 @@ import zlib
 from pathlib import Path
 
 from cryptography import x509
-from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from pydantic import BaseModel, ValidationError
 
@@ -33,6 +33,10 @@ def load_key(pem: str) -> ec.EllipticCurvePrivateKey:
     return key
 
 
+def signing_request(key: ec.EllipticCurvePrivateKey) -> bytes:
+    return x509.CertificateSigningRequestBuilder(x509.Name([])).sign(key, hashes.SHA256()).public_bytes(_PEM)
+
+
 def certificate_pem(certificate: x509.Certificate) -> str:
     return certificate.public_bytes(_PEM).decode()
 
@@ -44,7 +48,7 @@ class Credentials(BaseModel):
     authority: str
     certificate: str
     key: str
-    release_key: str = ""  # hex; only devices need it
+    release_key: str = ""  # hex: the fleet's signing key when the device enrolled
 
     @classmethod
     def load(cls, path: Path) -> "Credentials":

@@ -18,6 +18,14 @@ class BundleError(VendsightError):
     """A bundle is incomplete, altered, or gives wrong answers."""
 
 
+class TransferError(VendsightError):
+    """A download does not match its hash. The bundle itself may be sound."""
+
+
+class LimitError(VendsightError):
+    """A caller has passed its rate."""
+
+
 class TrustError(VendsightError):
     """A token, certificate or signature is not acceptable."""
 

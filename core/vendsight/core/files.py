@@ -16,10 +16,10 @@ from vendsight.core.errors import StateError
 CHUNK_BYTES = 1 << 20
 
 
-def read_chunks(path: Path, offset: int = 0) -> Iterator[bytes]:
+def read_chunks(path: Path, offset: int = 0, size: int = CHUNK_BYTES) -> Iterator[bytes]:
     with path.open("rb") as file:
         file.seek(min(offset, path.stat().st_size))
-        while chunk := file.read(CHUNK_BYTES):
+        while chunk := file.read(size):
             yield chunk
 
 

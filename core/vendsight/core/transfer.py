@@ -9,7 +9,7 @@ import grpc
 
 from vendsight.core.bundle import MANIFEST, Bundle
 from vendsight.core.channel import DEADLINE, TRANSFER_DEADLINE
-from vendsight.core.errors import BundleError
+from vendsight.core.errors import TransferError
 from vendsight.core.files import read_chunks, sha256_file, sync
 from vendsight.core.progress import Progress, silent
 from vendsight.protos.v1 import blob_pb2
@@ -19,7 +19,7 @@ _HASHES_PER_CALL = 10_000
 _STREAMS = 4
 
 
-def receive_file(chunks_from: Callable[[int], Iterable[bytes]], path: Path, sha256: str, max_bytes: int) -> None:
+def _receive_file(chunks_from: Callable[[int], Iterable[bytes]], path: Path, sha256: str, max_bytes: int) -> None:
     """Fetch a file unless it is there. A broken download goes on where it stopped; a wrong one leaves nothing."""
     if path.exists() and sha256_file(path) == sha256:
         return
@@ -32,7 +32,7 @@ def receive_file(chunks_from: Callable[[int], Iterable[bytes]], path: Path, sha2
                 break
     if sha256_file(partial) != sha256:
         partial.unlink()
-        raise BundleError(f"the downloaded {path.name} does not match its SHA-256")
+        raise TransferError(f"the downloaded {path.name} does not match its SHA-256")
     sync(partial)
     partial.replace(path)
     sync(path.parent)
@@ -65,7 +65,7 @@ class Blobs:
                 request = blob_pb2.DownloadBlobRequest(sha256=files[path], offset=offset)
                 return (reply.chunk for reply in self._stub.DownloadBlob(request, timeout=TRANSFER_DEADLINE))
 
-            receive_file(chunks_from, path, files[path], self.MAX_BYTES)
+            _receive_file(chunks_from, path, files[path], self.MAX_BYTES)
 
         _in_parallel(fetch, list(files), progress, "Downloading")
 

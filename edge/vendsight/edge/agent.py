@@ -1,62 +1,82 @@
-"""The agent: detects on every frame and samples settled scenes, with or without a server."""
+"""The agent: a cabinet's cameras, visits, samples and releases, with or without a server."""
 
 import logging
 import random
-import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib.metadata import version
 
-from vendsight.core.credentials import Credentials
+from vendsight.core.bundle import FORMAT_VERSION
 from vendsight.core.detections import Detections
 from vendsight.core.errors import StateError
 from vendsight.core.files import sole_user
-from vendsight.core.images import size_of
-from vendsight.edge.catalogue import Catalogue
-from vendsight.edge.config import EdgeSettings
-from vendsight.edge.harvest import Harvest
-from vendsight.edge.link import Link
-from vendsight.edge.settling import Settling
-from vendsight.edge.sources import Frame
-from vendsight.edge.spool import Spool
-from vendsight.edge.store import BundleStore
-from vendsight.edge.updater import Serving, Updater
-from vendsight.edge.uplink import Uplink
+from vendsight.core.service import tell_systemd
+from vendsight.edge.baskets.archive import Archive
+from vendsight.edge.baskets.ledger import Ledger
+from vendsight.edge.baskets.shelves import Shelves
+from vendsight.edge.baskets.visits import Door, Visits
+from vendsight.edge.cameras.camera import Camera
+from vendsight.edge.cameras.sources import Frame, agent_frames
+from vendsight.edge.config import CameraSettings, EdgeSettings
+from vendsight.edge.fleet.catalogue import Catalogue
+from vendsight.edge.fleet.chores import Chore
+from vendsight.edge.fleet.store import BundleStore
+from vendsight.edge.fleet.updater import Serving, Updater
+from vendsight.edge.fleet.uplink import Uplink
+from vendsight.edge.sampling.harvest import Harvest
+from vendsight.edge.sampling.spool import Spool
+from vendsight.edge.watch import Watch
 from vendsight.protos.v1.device_pb2 import DeviceStatus
 
 log = logging.getLogger(__name__)
 
 _AGENT_VERSION = version("vendsight")
+_PRUNE_SECONDS = 600
 
 
 @contextmanager
 def running_agent(settings: EdgeSettings, seed: int | None = None) -> Iterator["Agent"]:
     with ExitStack() as stack:
         stack.enter_context(sole_user(settings.home, "agent"))
-        spool = Spool(settings.home / "spool.db", settings.spool_bytes)
-        stack.callback(spool.close)
-        agent = Agent(settings, spool, random.Random(seed))
-        stack.callback(agent.stop)
-        yield agent
+        spool = stack.enter_context(closing(Spool(settings.home / "spool.db", settings.spool_bytes)))
+        ledger = stack.enter_context(closing(Ledger(settings.home / "visits.db")))
+        archive = stack.enter_context(closing(Archive(settings.home, settings.visits)))
+        yield stack.enter_context(closing(Agent(settings, spool, ledger, archive, random.Random(seed))))
 
 
 class Agent:
-    def __init__(self, settings: EdgeSettings, spool: Spool, rng: random.Random) -> None:
-        self._settings, self.spool = settings, spool
-        self._store = BundleStore(settings.home)
-        self._updater = Updater(settings, self._store)
-        self._settling, self._harvest = Settling(settings.settle_frames), Harvest(spool, rng)
-        self._frames = 0
+    def __init__(
+        self, settings: EdgeSettings, spool: Spool, ledger: Ledger, archive: Archive, rng: random.Random
+    ) -> None:
+        self._settings, self.spool, self._ledger = settings, spool, ledger
+        self._store, self.door, harvest = BundleStore(settings.home), Door(ledger), Harvest(spool, rng)
+        self._updater = Updater(settings, self._store, self.door.closed)
+        fed_by_hand = [CameraSettings(source="frames given to `process`")]
+        self.cameras = [
+            Camera(item, settings.settle_frames, settings.refresh_seconds) for item in settings.cameras or fed_by_hand
+        ]
+        self.shelves = Shelves(
+            self.cameras, lambda: self.serving, lambda: self.catalogue, settings.visits.settle_seconds
+        )
+        self.visits = Visits(ledger, self.door, self.shelves, archive, harvest.next_family)
+        self.watch = Watch(settings, self._store, self._updater, self.shelves, self.door, harvest)
         self.stopping = threading.Event()
         self.uplink: Uplink | None = None
         if settings.credentials_file.exists():
-            link = Link(Credentials.load(settings.credentials_file))
-            self.uplink = Uplink(link, settings, spool, self._store, self._updater, self.status)
+            self.uplink = Uplink(settings, spool, ledger, self._store, self._updater, self.status)
+            self.visits.on_close, self.watch.on_settled = self.uplink.door_closed, self.uplink.scene_settled
             self.uplink.start()
         elif not self.serving:
             raise StateError("there is no model to run: enrol with `vendsight edge enroll TOKEN`, or give --bundle")
+        self._faults: list[int] = []
+        self._chores = [
+            Chore("Housekeeping", self._keep_house, self.stopping, every=1),
+            Chore("Deleting old frames", archive.prune, self.stopping, every=_PRUNE_SECONDS),
+        ]
+        for chore in self._chores:
+            chore.thread.start()
 
     @property
     def serving(self) -> Serving | None:
@@ -66,49 +86,99 @@ class Agent:
     def catalogue(self) -> Catalogue:
         return self._store.state.catalogue
 
-    def wait_for_model(self) -> None:
+    def process(self, frame: Frame, camera: int = 0) -> tuple[Serving, Detections]:
+        """One frame, for a caller that reads the camera itself."""
+        if (result := self.watch.process(self.cameras[camera], frame)) is None:
+            raise StateError("no release has arrived yet")
+        return result
+
+    def run_cameras(self, once: bool = False) -> None:
+        """Read every camera on a thread of its own, until all have ended. `once` takes files as fast as they come."""
+        sources = [agent_frames(camera.source, self.stopping, once) for camera in self.cameras]
         if not self.serving:
             log.info("Waiting for the server's first release.")
         while not self.serving and not self.stopping.wait(0.05):
-            pass
+            tell_systemd("WATCHDOG=1")
+        failures: list[Exception] = []
+        busy_since: dict[str, float] = {}
 
-    def process(self, frame: Frame) -> tuple[Serving, Detections]:
-        """The frame's products, and the one version that saw all of them."""
-        if (serving := self.serving) is None:
-            raise StateError("no release has arrived yet")
-        detector, policy = serving.detector, self._store.state.policy
-        self._updater.frame_wh = size_of(frame.image)
-        self._frames += 1
-        if not self._settling.is_new_scene(frame.image, frame.is_still):
-            return serving, detector(frame.image)
-        objects = detector.objects(frame.image, min(policy.low, float(detector.thresholds.min())))
+        def read(camera: Camera, frames: Iterator[Frame]) -> None:
+            try:
+                for frame in frames:
+                    busy_since[camera.name] = time.monotonic()
+                    self.watch.process(camera, frame)
+                    del busy_since[camera.name]
+            except Exception as error:
+                failures.append(error)
+
+        threads = [
+            threading.Thread(target=read, args=pair, daemon=True) for pair in zip(self.cameras, sources, strict=True)
+        ]
+        for thread in threads:
+            thread.start()
         try:
-            if self._harvest.gather("", frame, objects, serving, policy, self._settings.budget(policy)) and self.uplink:
-                self.uplink.upload_soon()
-        except sqlite3.Error as error:  # a full disk must not stop the cabinet from selling
-            log.error("Could not spool samples: %s", error)
-        return serving, objects.above(detector.thresholds)
+            while (
+                not failures
+                and (any(thread.is_alive() for thread in threads) or not once)
+                and not self.stopping.wait(0.1)
+            ):
+                if all(
+                    time.monotonic() - since < 30 for since in list(busy_since.values())
+                ):  # a hung GPU needs a restart
+                    tell_systemd("WATCHDOG=1")
+        finally:
+            if failures or any(thread.is_alive() for thread in threads):
+                self.stopping.set()
+            for thread in threads:
+                thread.join(5)
+        if failures:
+            raise failures[0]
 
     def status(self) -> DeviceStatus:
         serving = self.serving
         return DeviceStatus(
             agent_version=_AGENT_VERSION,
+            bundle_format=FORMAT_VERSION,
             version=serving.version if serving else 0,
             backend=serving.detector.backend if serving else "",
+            fallback=serving.detector.fallback[:500] if serving else "",
             error=self.uplink.error[:500] if self.uplink else "",
-            frames=self._frames,
+            failed_version=self._updater.failed_version,
+            comparison=self._updater.comparison,
+            frames=sum(camera.frames for camera in self.cameras),
+            frame_ms=self.watch.frame_ms,
+            cameras=[camera.status() for camera in self.cameras] if self._settings.cameras else [],
+            stock=self.shelves.stock(),
             spooled_samples=len(self.spool),
+            unsent_visits=self._ledger.unsent(),
+            sent_bytes_today=self.spool.today("sent"),
+            objects_today=self.spool.today("objects"),
+            uncertain_today=self.spool.today("uncertain"),
         )
 
     def flush(self, patience: float = 5.0) -> bool:
-        """Wait while the spool is shrinking. Whether it is empty."""
-        left, changed_at = len(self.spool), time.monotonic()
+        """Wait while what is unsent is shrinking. Whether nothing is left."""
+        left, changed_at = len(self.spool) + self._ledger.unsent(), time.monotonic()
         while left and self.uplink and time.monotonic() - changed_at < patience and not self.stopping.wait(0.05):
-            if (now := len(self.spool)) != left:
+            if (now := len(self.spool) + self._ledger.unsent()) != left:
                 left, changed_at = now, time.monotonic()
         return not left
 
-    def stop(self) -> None:
+    def close(self) -> None:
         self.stopping.set()
         if self.uplink:
             self.uplink.stop()
+        for chore in self._chores:
+            chore.wake()
+            chore.thread.join(10)
+        with suppress(OSError):
+            self._updater.note_survival(stopping=True)
+
+    def _keep_house(self) -> None:
+        self._updater.note_survival()
+        if self.serving:
+            self.visits.close_if_abandoned(60 * self._settings.visits.abandon_minutes)
+        faults = [int(camera.status().fault) for camera in self.cameras]
+        if faults != self._faults and self.uplink:
+            self.uplink.link.report_now()
+        self._faults = faults

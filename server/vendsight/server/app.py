@@ -3,8 +3,11 @@
 import asyncio
 import socket
 import threading
-from collections.abc import AsyncIterator, Iterator
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -13,17 +16,23 @@ from grpc_reflection.v1alpha import reflection
 from vendsight.core.channel import KEEPALIVE_MS
 from vendsight.core.errors import StateError
 from vendsight.core.files import sole_user
+from vendsight.core.service import serving_metrics
 from vendsight.protos.v1 import blob_pb2_grpc, device_pb2_grpc, operator_pb2_grpc, trainer_pb2_grpc
+from vendsight.server.alerts import notify
 from vendsight.server.authority import Identity, Role
 from vendsight.server.config import ServerSettings
+from vendsight.server.metrics import server_figures
+from vendsight.server.retention import apply_retention
 from vendsight.server.rpc.blob import BlobService
 from vendsight.server.rpc.desired import DesiredState
 from vendsight.server.rpc.device import DeviceService, EnrollmentService
+from vendsight.server.rpc.feed import FeedService
 from vendsight.server.rpc.guard import Guard
 from vendsight.server.rpc.operator import OperatorService
 from vendsight.server.rpc.trainer import TrainerService
-from vendsight.server.schedule import start_scheduler
+from vendsight.server.schedule import scheduled
 from vendsight.server.store.home import Home
+from vendsight.server.store.keys import LOCAL
 
 _OPTIONS = [
     ("grpc.so_reuseport", 0),  # or a second server would share the port without a word
@@ -32,12 +41,23 @@ _OPTIONS = [
     ("grpc.http2.min_ping_interval_without_data_ms", KEEPALIVE_MS // 2),
 ]
 _EVERYWHERE = ("0.0.0.0", "[::]")
-_SERVICES = [f"vendsight.protos.v1.{name}Service" for name in ("Enrollment", "Device", "Trainer", "Operator", "Blob")]
+_SERVICES = [
+    f"vendsight.protos.v1.{name}Service" for name in ("Enrollment", "Device", "Trainer", "Operator", "Feed", "Blob")
+]
+
+
+@dataclass(frozen=True)
+class Running:
+    home: Home
+    address: str
+    operator: OperatorService
+    calls: Counter[tuple[str, str]]
+    console: str | None = None  # its URL
 
 
 @contextmanager
-def running_server(settings: ServerSettings) -> Iterator[str]:
-    """Serve on a thread of its own for the length of the block. Gives the address that it listens on."""
+def running_server(settings: ServerSettings) -> Iterator[Running]:
+    """Serve on threads of its own for the length of the block."""
     with ExitStack() as stack:
         stack.enter_context(sole_user(settings.home, "server"))
         home = Home(settings)
@@ -48,17 +68,28 @@ def running_server(settings: ServerSettings) -> Iterator[str]:
         stack.callback(thread.join)
         stack.callback(loop.call_soon_threadsafe, loop.stop)
         serving = _serving(home)
-        address = asyncio.run_coroutine_threadsafe(serving.__aenter__(), loop).result()
+        running = asyncio.run_coroutine_threadsafe(serving.__aenter__(), loop).result()
         stack.callback(lambda: asyncio.run_coroutine_threadsafe(serving.__aexit__(None, None, None), loop).result())
-        rounds = settings.rounds
-        stack.callback(start_scheduler(home.rounds.open_if_due, rounds.interval_minutes, rounds.cron).shutdown)
-        yield address
+        jobs: dict[Callable[[], object], float | str] = {
+            home.rounds.open_if_due: settings.rounds.cron or 60 * settings.rounds.interval_minutes,
+            home.rollouts.tick: 0.5,
+            partial(notify, home): 5,
+            partial(apply_retention, home): 3600,
+        }
+        stack.enter_context(scheduled(jobs))
+        stack.enter_context(serving_metrics(settings.metrics, partial(server_figures, home, running.calls)))
+        if settings.console.listen:
+            from vendsight.server.console.app import serving_console  # FastAPI is slow to load
+
+            running = replace(running, console=stack.enter_context(serving_console(home, running.operator)))
+        yield running
 
 
 @asynccontextmanager
-async def _serving(home: Home) -> AsyncIterator[str]:
-    server = grpc.aio.server(interceptors=[Guard(home.devices)], options=_OPTIONS)
-    tls = grpc.ssl_server_credentials([home.authority.server_identity()], home.authority.certificate.encode(), True)
+async def _serving(home: Home) -> AsyncIterator[Running]:
+    desired, checks, authority = DesiredState(home), health.aio.HealthServicer(), home.keys.authority
+    server = grpc.aio.server(interceptors=[guard := Guard(home, desired)], options=_OPTIONS)
+    tls = grpc.ssl_server_credentials([authority.server_identity()], authority.certificate.encode(), True)
     try:
         host, port = home.settings.listen.rpartition(":")[0], server.add_secure_port(home.settings.listen, tls)
     except RuntimeError:
@@ -66,13 +97,13 @@ async def _serving(home: Home) -> AsyncIterator[str]:
     public = home.settings.advertise or f"{socket.gethostname() if host in _EVERYWHERE else host}:{port}"
     for role in (Role.OPERATOR, Role.TRAINER):
         local = f"{'127.0.0.1' if host in _EVERYWHERE else host}:{port}"
-        home.authority.issue(Identity(role, "local"), local).save(home.settings.home / f"{role.value}.json")
+        authority.issue(Identity(role, LOCAL), local).save(home.settings.home / f"{role.value}.json")
 
-    desired, checks = DesiredState(home), health.aio.HealthServicer()
     device_pb2_grpc.add_EnrollmentServiceServicer_to_server(EnrollmentService(home), server)
     device_pb2_grpc.add_DeviceServiceServicer_to_server(DeviceService(home, desired), server)
     trainer_pb2_grpc.add_TrainerServiceServicer_to_server(TrainerService(home), server)
-    operator_pb2_grpc.add_OperatorServiceServicer_to_server(OperatorService(home, public), server)
+    operator_pb2_grpc.add_OperatorServiceServicer_to_server(operator := OperatorService(home, public), server)
+    operator_pb2_grpc.add_FeedServiceServicer_to_server(FeedService(home), server)
     blob_pb2_grpc.add_BlobServiceServicer_to_server(BlobService(home.blobs), server)
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     reflection.enable_server_reflection([*_SERVICES, health.SERVICE_NAME], server)
@@ -82,7 +113,7 @@ async def _serving(home: Home) -> AsyncIterator[str]:
     await server.start()
     following = asyncio.create_task(desired.follow())
     try:
-        yield f"{host}:{port}"
+        yield Running(home, f"{host}:{port}", operator, guard.calls)
     finally:
         await checks.enter_graceful_shutdown()
         await server.stop(0.5)

@@ -1,23 +1,19 @@
-"""The fleet's certificate authority and release key, made on first start."""
+"""The fleet's certificate authority, and the identities that it certifies."""
 
-import json
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 from enum import Enum
-from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from vendsight.core.credentials import SERVER_NAME, Credentials, certificate_pem, key_pem, load_key, new_key
-from vendsight.core.errors import TrustError
-from vendsight.core.files import write_atomic
 
 _VALID_FROM = datetime(1970, 1, 1, tzinfo=timezone.utc)  # where a box with no clock battery wakes up
-_LIFETIME = timedelta(days=20 * 365)
+_LIFETIME = timedelta(days=30 * 365)  # long, since a cabinet whose certificate ran out could not ask for another
+_ISSUER = "Vendsight fleet"
 
 
 class Role(str, Enum):
@@ -25,39 +21,39 @@ class Role(str, Enum):
     DEVICE = "device"
     TRAINER = "trainer"
     OPERATOR = "operator"
+    BILLING = "billing"
+    USER = "user"  # of the console; never in a certificate
 
 
 @dataclass(frozen=True)
 class Identity:
-    """What a client certificate says of its holder. Its common name is `role:id`."""
+    """What a client certificate says of its holder. Its common name is `role:id:generation`."""
 
     role: Role
     id: str
+    generation: int = 0  # the server knows which is current, so an older certificate ends without a date
 
     def __str__(self) -> str:
         return f"{self.role.value}:{self.id}"
 
     @classmethod
     def parse(cls, common_name: str) -> "Identity":
-        role, _, holder = common_name.partition(":")
-        return cls(Role(role), holder)
+        role, holder, generation = common_name.split(":")
+        return cls(Role(role), holder, int(generation))
 
 
 class Authority:
-    def __init__(self, path: Path) -> None:
-        if not path.exists():
-            write_atomic(path, json.dumps(_new_keys(), indent=1).encode())
-        try:
-            keys = json.loads(path.read_bytes())
-            self.certificate: str = keys["certificate"]
-            self._key = load_key(keys["key"])
-            self.release_key = Ed25519PrivateKey.from_private_bytes(bytes.fromhex(keys["release_key"]))
-        except (ValueError, KeyError):
-            raise TrustError(f"{path} is damaged; restore it from a backup, or every device must enrol again") from None
+    def __init__(self, keys: dict[str, str]) -> None:
+        self.certificate, self._key = keys["certificate"], load_key(keys["key"])
+
+    @staticmethod
+    def new_keys() -> dict[str, str]:
+        key, limits = new_key(), x509.BasicConstraints(ca=True, path_length=0)
+        return {"certificate": _sign(_ISSUER, key.public_key(), key, limits), "key": key_pem(key)}
 
     def certify(self, identity: Identity, public_key: ec.EllipticCurvePublicKey) -> str:
         usage = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH])  # no client can pose as the server
-        return _sign(str(identity), public_key, self._key, usage)
+        return _sign(f"{identity}:{identity.generation}", public_key, self._key, usage)
 
     def issue(self, identity: Identity, address: str) -> Credentials:
         key = new_key()
@@ -70,18 +66,6 @@ class Authority:
         usage = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])
         names = x509.SubjectAlternativeName([x509.DNSName(SERVER_NAME)])
         return key_pem(key).encode(), _sign(SERVER_NAME, key.public_key(), self._key, usage, names).encode()
-
-
-_ISSUER = "Vendsight fleet"
-
-
-def _new_keys() -> dict[str, str]:
-    key = new_key()
-    return {
-        "certificate": _sign(_ISSUER, key.public_key(), key, x509.BasicConstraints(ca=True, path_length=0)),
-        "key": key_pem(key),
-        "release_key": Ed25519PrivateKey.generate().private_bytes_raw().hex(),
-    }
 
 
 def _sign(

@@ -1,7 +1,9 @@
-"""When to ask whether a round is due."""
+"""When to ask whether a round is due, and when to do the server's other chores."""
 
+import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import datetime, timezone
 from typing import Any
 
@@ -44,9 +46,16 @@ def _weekday_names(field: str) -> str:
     return ",".join(names)
 
 
-def start_scheduler(job: Callable[[], object], interval_minutes: float, cron: str | None) -> Any:
-    trigger = cron_trigger(cron) if cron else IntervalTrigger(seconds=interval_minutes * 60, start_date=_ANCHOR)
-    scheduler = BackgroundScheduler()
-    scheduler.add_job(job, trigger, misfire_grace_time=None, coalesce=True)  # late is better than skipped
+@contextmanager
+def scheduled(jobs: Mapping[Callable[[], object], float | str]) -> Iterator[None]:
+    """Run each job every so many seconds, or by a cron line. Every replica does, so each must be safe to repeat."""
+    scheduler = BackgroundScheduler(logger=logging.getLogger("vendsight.server.schedule.jobs"))
+    logging.getLogger("vendsight.server.schedule.jobs").setLevel(logging.ERROR)  # a job that overruns is no news
+    for job, when in jobs.items():
+        trigger = cron_trigger(when) if isinstance(when, str) else IntervalTrigger(seconds=when, start_date=_ANCHOR)
+        scheduler.add_job(job, trigger, misfire_grace_time=None, coalesce=True)  # late is better than skipped
     scheduler.start()
-    return scheduler
+    try:
+        yield
+    finally:
+        scheduler.shutdown()

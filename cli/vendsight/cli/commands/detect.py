@@ -28,7 +28,8 @@ def detect(
     from vendsight.cli.frames import Pictures, detected, print_frame
     from vendsight.core.detector import Detector
     from vendsight.core.drawing import draw_detections
-    from vendsight.edge.sources import is_live, read_frames
+    from vendsight.edge.cameras.live import is_live
+    from vendsight.edge.cameras.sources import read_frames
 
     detector = Detector.load(bundle, backend)
     log.info("Running on %s.", detector.backend)

@@ -42,8 +42,8 @@ def run(
     """Detect, upload samples and take releases. With --json, print a line for each frame."""
     from vendsight.cli.frames import print_frame
     from vendsight.edge.agent import running_agent
+    from vendsight.edge.cameras.sources import agent_frames
     from vendsight.edge.config import load_edge_settings
-    from vendsight.edge.sources import agent_frames
 
     settings = load_edge_settings(config, home, source=source, bundle=bundle)
     if settings.source is None:

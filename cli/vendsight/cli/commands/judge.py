@@ -57,7 +57,7 @@ def explain(
 ) -> None:
     """Draw Grad-CAM, and give the share of it that falls inside the products' boxes."""
     from vendsight.cli.frames import Pictures
-    from vendsight.edge.sources import Frame
+    from vendsight.edge.cameras.sources import Frame
     from vendsight.trainer.report.gradcam import explain_all
 
     pictures, rows = Pictures(output), []

@@ -70,6 +70,8 @@ def _print_result(result: dict[str, Any], as_json: bool) -> None:
     print_text("")
     for item in result["rounds"]:
         print_text("Round {number}: {state}. {reason}".format(**item))
+        if item["rollout"] and item["rollout"]["reason"]:
+            print_text("Its rollout was halted. {reason}".format(**item["rollout"]))
     print_text(
         f"{result['samples']} samples ({result['uplink_bytes'] / 1e6:.2f} MB) went up, {result['reviews']} were "
         f"reviewed, and {result['downlink_bytes'] / 1e6:.1f} MB of updates came down."

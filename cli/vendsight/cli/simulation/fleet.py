@@ -12,8 +12,9 @@ from vendsight.cli.operator import Operator, connected, credentials_in
 from vendsight.core.errors import StateError
 from vendsight.edge.agent import Agent, running_agent
 from vendsight.edge.config import EdgeSettings
-from vendsight.edge.enroll import enroll
-from vendsight.server.app import running_server
+from vendsight.edge.fleet.enroll import enroll
+from vendsight.protos.v1 import operator_pb2 as pb
+from vendsight.server.app import Running, running_server
 from vendsight.server.config import ServerSettings
 from vendsight.trainer.rounds.worker import Worker
 
@@ -29,18 +30,24 @@ class Cabinet:
 
 @dataclass(frozen=True)
 class Fleet:
+    server: Running
     operator: Operator
     trainer: Worker
     cabinets: list[Cabinet]
 
-    def wait_for_version(self, version: int) -> None:
-        def has_it(cabinet: Cabinet) -> bool:
-            status = cabinet.agent.status()
-            if status.error:
-                raise StateError(f"{cabinet.name} refused version {version}: {status.error}")
-            return status.version == version
+    def wait_for_rollout(self) -> pb.Rollout:
+        """Until the last rollout has ended, and every agent runs what it should."""
 
-        wait_until(lambda: all(map(has_it, self.cabinets)), f"the agents to take version {version}")
+        def has_settled() -> bool:
+            last, devices = list(self.operator.each("rollouts"))[-1], list(self.operator.each("devices"))
+            ended = last.state in (pb.ROLLOUT_STATE_DONE, pb.ROLLOUT_STATE_ROLLED_BACK)
+            for device in devices:
+                if ended and device.status.error and not device.status.version:
+                    raise StateError(f"{device.name} cannot run version {last.version}: {device.status.error}")
+            return ended and all(device.status.version == device.desired_version for device in devices)
+
+        wait_until(has_settled, "the rollout")
+        return list(self.operator.each("rollouts"))[-1]
 
 
 def wait_until(condition: Callable[[], object], what: str, seconds: float = _PATIENCE) -> None:
@@ -48,7 +55,7 @@ def wait_until(condition: Callable[[], object], what: str, seconds: float = _PAT
     while not condition():
         if time.monotonic() > deadline:
             raise StateError(f"gave up waiting for {what}")
-        time.sleep(0.02)
+        time.sleep(0.05)
 
 
 @contextmanager
@@ -67,12 +74,12 @@ def running_trainer(home: Path, lesson_seconds: float = math.inf) -> Iterator[Wo
 @contextmanager
 def running_fleet(settings: ServerSettings, cabinets: int, seed: int) -> Iterator[Fleet]:
     with ExitStack() as stack:
-        stack.enter_context(running_server(settings))
+        server = stack.enter_context(running_server(settings))
         trainer = stack.enter_context(running_trainer(settings.home))
-        fleet = Fleet(stack.enter_context(connected(settings.home)), trainer, [])
+        fleet = Fleet(server, stack.enter_context(connected(settings.home)), trainer, [])
         for number in range(1, cabinets + 1):
             name = f"cabinet-{number}"
-            edge = EdgeSettings(home=settings.home / name, bundle=None)
+            edge = EdgeSettings(home=settings.home / name, bundle=None, source=None, cameras=[])
             device_id = enroll(fleet.operator.call("CreateToken", name=name).token, edge).device_id
             agent = stack.enter_context(running_agent(edge, seed * cabinets + number))
             fleet.cabinets.append(Cabinet(name, device_id, agent))

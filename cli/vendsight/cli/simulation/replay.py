@@ -13,7 +13,7 @@ from vendsight.cli.simulation.fleet import Fleet, wait_until
 from vendsight.cli.simulation.scenario import Scenario
 from vendsight.core.arrays import Array
 from vendsight.core.progress import Progress
-from vendsight.edge.sources import Frame
+from vendsight.edge.cameras.sources import Frame
 from vendsight.protos.v1 import operator_pb2 as pb
 from vendsight.protos.v1.sample_pb2 import Label, Sample
 from vendsight.trainer.datasets.dataset import Dataset, Example
@@ -32,7 +32,8 @@ class Replay:
         self.released: list[int] = []
 
     def run(self, stream: Sequence[Example]) -> dict[str, Any]:
-        self._adopt(self._operator.publish(self._scenario.bundle, self._scenario.data, self._progress))
+        self._operator.publish(self._scenario.bundle, self._scenario.data, self._progress)
+        self._follow_rollout()
         links = [cabinet.agent.uplink.link for cabinet in self._fleet.cabinets if cabinet.agent.uplink]
         installed = sum(link.received_bytes for link in links)
         rounds = []
@@ -102,10 +103,11 @@ class Replay:
             if error.code() != grpc.StatusCode.FAILED_PRECONDITION:
                 raise
             ended = pb.Round(state=pb.ROUND_STATE_FAILED, reason="There was nothing to learn from.")
-        if ended.state == pb.ROUND_STATE_RELEASED:
-            self._adopt(ended.candidate)
-        return as_record(ended)
+        rollout = self._follow_rollout() if ended.state == pb.ROUND_STATE_RELEASED else None
+        return as_record(ended) | {"rollout": rollout and as_record(rollout)}
 
-    def _adopt(self, version: int) -> None:
-        self.released.append(version)
-        self._fleet.wait_for_version(version)
+    def _follow_rollout(self) -> pb.Rollout:
+        rollout = self._fleet.wait_for_rollout()
+        if rollout.state == pb.ROLLOUT_STATE_DONE:
+            self.released.append(rollout.version)
+        return rollout

@@ -63,7 +63,9 @@ def _server_settings(scenario: Scenario, home: Path) -> ServerSettings:
         "interval_minutes": 1e6,
         **(scenario.round_settings or {}),
     }
-    changes = {"listen": "127.0.0.1:0", "rounds": rounds, "teacher": {"enabled": scenario.teacher}}
+    changes: dict[str, Any] = {"listen": "127.0.0.1:0", "rounds": rounds, "teacher": {"enabled": scenario.teacher}}
+    changes |= {"rollout": {"soak_seconds": 0, "manual_approval": False}, "console": {"listen": scenario.console}}
+    changes |= {"advertise": "", "database": "", "blobs": "", "webhook": "", "metrics": ""}  # never a real fleet's
     return load_settings(ServerSettings, None, home=home, **changes)
 
 

@@ -17,3 +17,4 @@ class Scenario:
     rounds: int = 1
     seed: int = 0
     round_settings: Mapping[str, Any] | None = None  # in place of the server's own
+    console: str | None = None  # where the console listens

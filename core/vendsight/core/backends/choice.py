@@ -39,7 +39,9 @@ KINDS = {
     "cpu-int8": Kind("onnx_runtime", INT8_ONNXRUNTIME),
     "cpu": Kind("onnx_runtime", exact=True),
 }
-_TIMED_RUNS = 7
+_TIMED_RUNS = 12
+_CLEARLY_FASTER = 0.8  # the kinds are in their usual order of speed, which a busy moment must not overturn
+_REMEMBERED_SECONDS = 30 * 86400
 
 
 def installed(bundle: Bundle) -> list[str]:
@@ -56,24 +58,28 @@ def open_backend(bundle: Bundle, wanted: str = "auto") -> tuple[Backend, str]:
             )
         return start(bundle, wanted), ""
     memo = _memo(bundle)
-    if memo.exists() and (name := memo.read_text()) in KINDS and _runtime(name):
+    is_fresh = memo.exists() and abs(time.time() - memo.stat().st_mtime) < _REMEMBERED_SECONDS
+    if is_fresh and (name := memo.read_text()) in KINDS and _runtime(name):
         with suppress(BundleError):
             return start(bundle, name), ""
     if not (names := installed(bundle)):
         raise ModuleNotFoundError("no runtime is installed", name="onnxruntime")
-    timed, failures = [], {}
+    best: tuple[float, Backend] | None = None
+    failures = {}
     for name in names:
-        if name == "tensorrt-fp32" and "tensorrt" not in failures:
-            continue  # it cannot be faster, and an engine takes minutes to build
+        if best and (
+            KINDS[best[1].request.name].on_gpu or (best[1].request.name.endswith("int8") and KINDS[name].exact)
+        ):
+            continue  # it cannot be faster, and trying it costs a download or an engine's build
         try:
             backend = start(bundle, name)
-            timed.append((_seconds(backend, Probe.load(bundle.verified(PROBE))), name, backend))
-            timed = [min(timed)]
+            seconds = _seconds(backend, Probe.load(bundle.verified(PROBE)))
+            best = (seconds, backend) if best is None or seconds < _CLEARLY_FASTER * best[0] else best
         except BundleError as error:
             failures[name] = str(error)
-    if not timed:
+    if best is None:
         raise BundleError(f"{bundle.folder} runs on no back end. {'; '.join(dict.fromkeys(failures.values()))}")
-    _, name, backend = timed[0]
+    backend, name = best[1], best[1].request.name
     fallback = "; ".join(failures.values())
     if fallback:
         log.warning("Running on %s. %s", name, fallback)

@@ -9,6 +9,7 @@ import google.protobuf.descriptor
 import google.protobuf.internal.containers
 import google.protobuf.message
 import typing
+import vendsight.protos.v1.basket_pb2
 import vendsight.protos.v1.sample_pb2
 
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
@@ -112,6 +113,96 @@ class UploadSamplesResponse(google.protobuf.message.Message):
 global___UploadSamplesResponse = UploadSamplesResponse
 
 @typing.final
+class UploadVisitRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    BASKET_FIELD_NUMBER: builtins.int
+    EVIDENCE_FIELD_NUMBER: builtins.int
+    id: builtins.str
+    """Made on the device, at most 64 characters."""
+    @property
+    def basket(self) -> vendsight.protos.v1.basket_pb2.Basket: ...
+    @property
+    def evidence(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Evidence]:
+        """For a marked basket: crops of the places that changed."""
+
+    def __init__(
+        self,
+        *,
+        id: builtins.str = ...,
+        basket: vendsight.protos.v1.basket_pb2.Basket | None = ...,
+        evidence: collections.abc.Iterable[global___Evidence] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["basket", b"basket"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["basket", b"basket", "evidence", b"evidence", "id", b"id"]) -> None: ...
+
+global___UploadVisitRequest = UploadVisitRequest
+
+@typing.final
+class Evidence(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CAMERA_FIELD_NUMBER: builtins.int
+    AFTER_FIELD_NUMBER: builtins.int
+    SAMPLE_FIELD_NUMBER: builtins.int
+    camera: builtins.str
+    after: builtins.bool
+    @property
+    def sample(self) -> vendsight.protos.v1.sample_pb2.Sample: ...
+    def __init__(
+        self,
+        *,
+        camera: builtins.str = ...,
+        after: builtins.bool = ...,
+        sample: vendsight.protos.v1.sample_pb2.Sample | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["sample", b"sample"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["after", b"after", "camera", b"camera", "sample", b"sample"]) -> None: ...
+
+global___Evidence = Evidence
+
+@typing.final
+class UploadVisitResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___UploadVisitResponse = UploadVisitResponse
+
+@typing.final
+class RenewCertificateRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CERTIFICATE_REQUEST_FIELD_NUMBER: builtins.int
+    certificate_request: builtins.bytes
+    def __init__(
+        self,
+        *,
+        certificate_request: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["certificate_request", b"certificate_request"]) -> None: ...
+
+global___RenewCertificateRequest = RenewCertificateRequest
+
+@typing.final
+class RenewCertificateResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CERTIFICATE_FIELD_NUMBER: builtins.int
+    certificate: builtins.bytes
+    def __init__(
+        self,
+        *,
+        certificate: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["certificate", b"certificate"]) -> None: ...
+
+global___RenewCertificateResponse = RenewCertificateResponse
+
+@typing.final
 class DeviceStatus(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -121,15 +212,44 @@ class DeviceStatus(google.protobuf.message.Message):
     ERROR_FIELD_NUMBER: builtins.int
     FRAMES_FIELD_NUMBER: builtins.int
     SPOOLED_SAMPLES_FIELD_NUMBER: builtins.int
+    BUNDLE_FORMAT_FIELD_NUMBER: builtins.int
+    FALLBACK_FIELD_NUMBER: builtins.int
+    FRAME_MS_FIELD_NUMBER: builtins.int
+    CAMERAS_FIELD_NUMBER: builtins.int
+    STOCK_FIELD_NUMBER: builtins.int
+    UNSENT_VISITS_FIELD_NUMBER: builtins.int
+    SENT_BYTES_TODAY_FIELD_NUMBER: builtins.int
+    FAILED_VERSION_FIELD_NUMBER: builtins.int
+    COMPARISON_FIELD_NUMBER: builtins.int
+    OBJECTS_TODAY_FIELD_NUMBER: builtins.int
+    UNCERTAIN_TODAY_FIELD_NUMBER: builtins.int
     agent_version: builtins.str
     version: builtins.int
     """The version being served; 0 for none, or for a bundle from the device's own disk."""
     backend: builtins.str
-    """What really runs the network: "tensorrt", "cuda" or "cpu"."""
+    """What really runs the network, such as "tensorrt" or "openvino-int8"."""
     error: builtins.str
     """Why the desired release is not being served."""
     frames: builtins.int
     spooled_samples: builtins.int
+    bundle_format: builtins.int
+    """The newest bundle format that the agent can run."""
+    fallback: builtins.str
+    """Why a GPU that is installed is not used."""
+    frame_ms: builtins.float
+    unsent_visits: builtins.int
+    sent_bytes_today: builtins.int
+    failed_version: builtins.int
+    """A version that is itself at fault: it failed its probe, or the agent kept crashing on it."""
+    objects_today: builtins.int
+    """In today's settled scenes: all objects, and those that were uncertain."""
+    uncertain_today: builtins.int
+    @property
+    def cameras(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.basket_pb2.CameraStatus]: ...
+    @property
+    def stock(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.basket_pb2.Line]: ...
+    @property
+    def comparison(self) -> global___Comparison: ...
     def __init__(
         self,
         *,
@@ -139,10 +259,96 @@ class DeviceStatus(google.protobuf.message.Message):
         error: builtins.str = ...,
         frames: builtins.int = ...,
         spooled_samples: builtins.int = ...,
+        bundle_format: builtins.int = ...,
+        fallback: builtins.str = ...,
+        frame_ms: builtins.float = ...,
+        cameras: collections.abc.Iterable[vendsight.protos.v1.basket_pb2.CameraStatus] | None = ...,
+        stock: collections.abc.Iterable[vendsight.protos.v1.basket_pb2.Line] | None = ...,
+        unsent_visits: builtins.int = ...,
+        sent_bytes_today: builtins.int = ...,
+        failed_version: builtins.int = ...,
+        comparison: global___Comparison | None = ...,
+        objects_today: builtins.int = ...,
+        uncertain_today: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["agent_version", b"agent_version", "backend", b"backend", "error", b"error", "frames", b"frames", "spooled_samples", b"spooled_samples", "version", b"version"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["comparison", b"comparison"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["agent_version", b"agent_version", "backend", b"backend", "bundle_format", b"bundle_format", "cameras", b"cameras", "comparison", b"comparison", "error", b"error", "failed_version", b"failed_version", "fallback", b"fallback", "frame_ms", b"frame_ms", "frames", b"frames", "objects_today", b"objects_today", "sent_bytes_today", b"sent_bytes_today", "spooled_samples", b"spooled_samples", "stock", b"stock", "uncertain_today", b"uncertain_today", "unsent_visits", b"unsent_visits", "version", b"version"]) -> None: ...
 
 global___DeviceStatus = DeviceStatus
+
+@typing.final
+class Comparison(google.protobuf.message.Message):
+    """A newcomer beside the incumbent, on the same settled scenes."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class ConfidentEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.int
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.int = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    @typing.final
+    class LostEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.int
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.int = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    VERSION_FIELD_NUMBER: builtins.int
+    SCENES_FIELD_NUMBER: builtins.int
+    INCUMBENT_MS_FIELD_NUMBER: builtins.int
+    NEWCOMER_MS_FIELD_NUMBER: builtins.int
+    INCUMBENT_DETECTIONS_FIELD_NUMBER: builtins.int
+    NEWCOMER_DETECTIONS_FIELD_NUMBER: builtins.int
+    CONFIDENT_FIELD_NUMBER: builtins.int
+    LOST_FIELD_NUMBER: builtins.int
+    version: builtins.int
+    scenes: builtins.int
+    incumbent_ms: builtins.float
+    newcomer_ms: builtins.float
+    incumbent_detections: builtins.int
+    newcomer_detections: builtins.int
+    @property
+    def confident(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]:
+        """By class name: what the incumbent saw confidently, and how much of that the newcomer lost or renamed."""
+
+    @property
+    def lost(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]: ...
+    def __init__(
+        self,
+        *,
+        version: builtins.int = ...,
+        scenes: builtins.int = ...,
+        incumbent_ms: builtins.float = ...,
+        newcomer_ms: builtins.float = ...,
+        incumbent_detections: builtins.int = ...,
+        newcomer_detections: builtins.int = ...,
+        confident: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
+        lost: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["confident", b"confident", "incumbent_detections", b"incumbent_detections", "incumbent_ms", b"incumbent_ms", "lost", b"lost", "newcomer_detections", b"newcomer_detections", "newcomer_ms", b"newcomer_ms", "scenes", b"scenes", "version", b"version"]) -> None: ...
+
+global___Comparison = Comparison
 
 @typing.final
 class SyncRequest(google.protobuf.message.Message):
@@ -168,6 +374,11 @@ class SyncResponse(google.protobuf.message.Message):
     RELEASE_FIELD_NUMBER: builtins.int
     POLICY_FIELD_NUMBER: builtins.int
     PRODUCTS_FIELD_NUMBER: builtins.int
+    TRIAL_FIELD_NUMBER: builtins.int
+    ASSORTMENT_FIELD_NUMBER: builtins.int
+    SIGNING_KEYS_FIELD_NUMBER: builtins.int
+    RENEW_CERTIFICATE_FIELD_NUMBER: builtins.int
+    renew_certificate: builtins.bool
     @property
     def release(self) -> global___SignedRelease:
         """Absent until a version is published."""
@@ -176,17 +387,54 @@ class SyncResponse(google.protobuf.message.Message):
     def policy(self) -> global___SamplingPolicy: ...
     @property
     def products(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.sample_pb2.Product]: ...
+    @property
+    def trial(self) -> global___SignedRelease:
+        """For a canary: a version to run beside the released one, and report on."""
+
+    @property
+    def assortment(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Class names that this cabinet sells; empty for all."""
+
+    @property
+    def signing_keys(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Endorsement]:
+        """Each signing key after the first, oldest first."""
+
     def __init__(
         self,
         *,
         release: global___SignedRelease | None = ...,
         policy: global___SamplingPolicy | None = ...,
         products: collections.abc.Iterable[vendsight.protos.v1.sample_pb2.Product] | None = ...,
+        trial: global___SignedRelease | None = ...,
+        assortment: collections.abc.Iterable[builtins.str] | None = ...,
+        signing_keys: collections.abc.Iterable[global___Endorsement] | None = ...,
+        renew_certificate: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["policy", b"policy", "release", b"release"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["policy", b"policy", "products", b"products", "release", b"release"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["policy", b"policy", "release", b"release", "trial", b"trial"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["assortment", b"assortment", "policy", b"policy", "products", b"products", "release", b"release", "renew_certificate", b"renew_certificate", "signing_keys", b"signing_keys", "trial", b"trial"]) -> None: ...
 
 global___SyncResponse = SyncResponse
+
+@typing.final
+class Endorsement(google.protobuf.message.Message):
+    """A signing key, vouched for by the one before it."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: builtins.int
+    SIGNATURE_FIELD_NUMBER: builtins.int
+    key: builtins.bytes
+    signature: builtins.bytes
+    """Ed25519, over "vendsight key v1\\n" followed by `key`."""
+    def __init__(
+        self,
+        *,
+        key: builtins.bytes = ...,
+        signature: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["key", b"key", "signature", b"signature"]) -> None: ...
+
+global___Endorsement = Endorsement
 
 @typing.final
 class Release(google.protobuf.message.Message):
@@ -197,19 +445,23 @@ class Release(google.protobuf.message.Message):
     SEQUENCE_FIELD_NUMBER: builtins.int
     VERSION_FIELD_NUMBER: builtins.int
     MANIFEST_SHA256_FIELD_NUMBER: builtins.int
+    TRIAL_FIELD_NUMBER: builtins.int
     sequence: builtins.int
-    """Rises with every release, rollbacks included. Devices refuse a lower one than they have taken."""
+    """Rises with every change to who runs what, rollbacks included. Devices refuse a lower one than they have taken."""
     version: builtins.int
     manifest_sha256: builtins.str
     """The manifest in turn holds the hash of every file."""
+    trial: builtins.bool
+    """To be tried, never served."""
     def __init__(
         self,
         *,
         sequence: builtins.int = ...,
         version: builtins.int = ...,
         manifest_sha256: builtins.str = ...,
+        trial: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["manifest_sha256", b"manifest_sha256", "sequence", b"sequence", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["manifest_sha256", b"manifest_sha256", "sequence", b"sequence", "trial", b"trial", "version", b"version"]) -> None: ...
 
 global___Release = Release
 
@@ -271,19 +523,25 @@ class DownloadFileRequest(google.protobuf.message.Message):
     VERSION_FIELD_NUMBER: builtins.int
     NAME_FIELD_NUMBER: builtins.int
     OFFSET_FIELD_NUMBER: builtins.int
+    BASE_SHA256_FIELD_NUMBER: builtins.int
     version: builtins.int
     name: builtins.str
-    """"manifest.json", "model.onnx" or "probe.npz"."""
+    """"manifest.json", "probe.npz" or one of the ONNX files."""
     offset: builtins.int
     """Where a broken download goes on."""
+    base_sha256: builtins.str
+    """The same file of another version, which the device holds. The answer is a zstd frame with that file as its
+    dictionary, or with none if this is empty. NOT_FOUND if the server no longer has it.
+    """
     def __init__(
         self,
         *,
         version: builtins.int = ...,
         name: builtins.str = ...,
         offset: builtins.int = ...,
+        base_sha256: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["name", b"name", "offset", b"offset", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["base_sha256", b"base_sha256", "name", b"name", "offset", b"offset", "version", b"version"]) -> None: ...
 
 global___DownloadFileRequest = DownloadFileRequest
 

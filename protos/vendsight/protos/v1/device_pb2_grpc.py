@@ -103,7 +103,8 @@ class EnrollmentService(object):
 
 
 class DeviceServiceStub(object):
-    """For enrolled devices, which always dial out. A revoked device gets PERMISSION_DENIED.
+    """For enrolled devices, which always dial out. A revoked device gets PERMISSION_DENIED, and one that calls too
+    often RESOURCE_EXHAUSTED.
     """
 
     def __init__(self, channel):
@@ -116,6 +117,16 @@ class DeviceServiceStub(object):
                 '/vendsight.protos.v1.DeviceService/UploadSamples',
                 request_serializer=vendsight_dot_protos_dot_v1_dot_device__pb2.UploadSamplesRequest.SerializeToString,
                 response_deserializer=vendsight_dot_protos_dot_v1_dot_device__pb2.UploadSamplesResponse.FromString,
+                _registered_method=True)
+        self.UploadVisit = channel.unary_unary(
+                '/vendsight.protos.v1.DeviceService/UploadVisit',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_device__pb2.UploadVisitRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_device__pb2.UploadVisitResponse.FromString,
+                _registered_method=True)
+        self.RenewCertificate = channel.unary_unary(
+                '/vendsight.protos.v1.DeviceService/RenewCertificate',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_device__pb2.RenewCertificateRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_device__pb2.RenewCertificateResponse.FromString,
                 _registered_method=True)
         self.Sync = channel.stream_stream(
                 '/vendsight.protos.v1.DeviceService/Sync',
@@ -130,11 +141,26 @@ class DeviceServiceStub(object):
 
 
 class DeviceServiceServicer(object):
-    """For enrolled devices, which always dial out. A revoked device gets PERMISSION_DENIED.
+    """For enrolled devices, which always dial out. A revoked device gets PERMISSION_DENIED, and one that calls too
+    often RESOURCE_EXHAUSTED.
     """
 
     def UploadSamples(self, request, context):
         """Stores at most 256 samples. Every id in the answer may be forgotten by the device.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UploadVisit(self, request, context):
+        """Stores one visit, once however often it is sent.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RenewCertificate(self, request, context):
+        """Certifies a new key. The old certificate works until the new one is first used.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -162,6 +188,16 @@ def add_DeviceServiceServicer_to_server(servicer, server):
                     request_deserializer=vendsight_dot_protos_dot_v1_dot_device__pb2.UploadSamplesRequest.FromString,
                     response_serializer=vendsight_dot_protos_dot_v1_dot_device__pb2.UploadSamplesResponse.SerializeToString,
             ),
+            'UploadVisit': grpc.unary_unary_rpc_method_handler(
+                    servicer.UploadVisit,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_device__pb2.UploadVisitRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_device__pb2.UploadVisitResponse.SerializeToString,
+            ),
+            'RenewCertificate': grpc.unary_unary_rpc_method_handler(
+                    servicer.RenewCertificate,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_device__pb2.RenewCertificateRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_device__pb2.RenewCertificateResponse.SerializeToString,
+            ),
             'Sync': grpc.stream_stream_rpc_method_handler(
                     servicer.Sync,
                     request_deserializer=vendsight_dot_protos_dot_v1_dot_device__pb2.SyncRequest.FromString,
@@ -181,7 +217,8 @@ def add_DeviceServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class DeviceService(object):
-    """For enrolled devices, which always dial out. A revoked device gets PERMISSION_DENIED.
+    """For enrolled devices, which always dial out. A revoked device gets PERMISSION_DENIED, and one that calls too
+    often RESOURCE_EXHAUSTED.
     """
 
     @staticmethod
@@ -201,6 +238,60 @@ class DeviceService(object):
             '/vendsight.protos.v1.DeviceService/UploadSamples',
             vendsight_dot_protos_dot_v1_dot_device__pb2.UploadSamplesRequest.SerializeToString,
             vendsight_dot_protos_dot_v1_dot_device__pb2.UploadSamplesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UploadVisit(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.DeviceService/UploadVisit',
+            vendsight_dot_protos_dot_v1_dot_device__pb2.UploadVisitRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_device__pb2.UploadVisitResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RenewCertificate(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.DeviceService/RenewCertificate',
+            vendsight_dot_protos_dot_v1_dot_device__pb2.RenewCertificateRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_device__pb2.RenewCertificateResponse.FromString,
             options,
             channel_credentials,
             insecure,

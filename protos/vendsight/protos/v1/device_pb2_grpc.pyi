@@ -56,7 +56,9 @@ class EnrollmentServiceServicer(metaclass=abc.ABCMeta):
 def add_EnrollmentServiceServicer_to_server(servicer: EnrollmentServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
 
 class DeviceServiceStub:
-    """For enrolled devices, which always dial out. A revoked device gets PERMISSION_DENIED."""
+    """For enrolled devices, which always dial out. A revoked device gets PERMISSION_DENIED, and one that calls too
+    often RESOURCE_EXHAUSTED.
+    """
 
     def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
     UploadSamples: grpc.UnaryUnaryMultiCallable[
@@ -64,6 +66,18 @@ class DeviceServiceStub:
         vendsight.protos.v1.device_pb2.UploadSamplesResponse,
     ]
     """Stores at most 256 samples. Every id in the answer may be forgotten by the device."""
+
+    UploadVisit: grpc.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.device_pb2.UploadVisitRequest,
+        vendsight.protos.v1.device_pb2.UploadVisitResponse,
+    ]
+    """Stores one visit, once however often it is sent."""
+
+    RenewCertificate: grpc.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.device_pb2.RenewCertificateRequest,
+        vendsight.protos.v1.device_pb2.RenewCertificateResponse,
+    ]
+    """Certifies a new key. The old certificate works until the new one is first used."""
 
     Sync: grpc.StreamStreamMultiCallable[
         vendsight.protos.v1.device_pb2.SyncRequest,
@@ -78,13 +92,27 @@ class DeviceServiceStub:
     """Sends one file that devices run. NOT_FOUND for training weights and for versions never released."""
 
 class DeviceServiceAsyncStub:
-    """For enrolled devices, which always dial out. A revoked device gets PERMISSION_DENIED."""
+    """For enrolled devices, which always dial out. A revoked device gets PERMISSION_DENIED, and one that calls too
+    often RESOURCE_EXHAUSTED.
+    """
 
     UploadSamples: grpc.aio.UnaryUnaryMultiCallable[
         vendsight.protos.v1.device_pb2.UploadSamplesRequest,
         vendsight.protos.v1.device_pb2.UploadSamplesResponse,
     ]
     """Stores at most 256 samples. Every id in the answer may be forgotten by the device."""
+
+    UploadVisit: grpc.aio.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.device_pb2.UploadVisitRequest,
+        vendsight.protos.v1.device_pb2.UploadVisitResponse,
+    ]
+    """Stores one visit, once however often it is sent."""
+
+    RenewCertificate: grpc.aio.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.device_pb2.RenewCertificateRequest,
+        vendsight.protos.v1.device_pb2.RenewCertificateResponse,
+    ]
+    """Certifies a new key. The old certificate works until the new one is first used."""
 
     Sync: grpc.aio.StreamStreamMultiCallable[
         vendsight.protos.v1.device_pb2.SyncRequest,
@@ -99,7 +127,9 @@ class DeviceServiceAsyncStub:
     """Sends one file that devices run. NOT_FOUND for training weights and for versions never released."""
 
 class DeviceServiceServicer(metaclass=abc.ABCMeta):
-    """For enrolled devices, which always dial out. A revoked device gets PERMISSION_DENIED."""
+    """For enrolled devices, which always dial out. A revoked device gets PERMISSION_DENIED, and one that calls too
+    often RESOURCE_EXHAUSTED.
+    """
 
     @abc.abstractmethod
     def UploadSamples(
@@ -108,6 +138,22 @@ class DeviceServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[vendsight.protos.v1.device_pb2.UploadSamplesResponse, collections.abc.Awaitable[vendsight.protos.v1.device_pb2.UploadSamplesResponse]]:
         """Stores at most 256 samples. Every id in the answer may be forgotten by the device."""
+
+    @abc.abstractmethod
+    def UploadVisit(
+        self,
+        request: vendsight.protos.v1.device_pb2.UploadVisitRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[vendsight.protos.v1.device_pb2.UploadVisitResponse, collections.abc.Awaitable[vendsight.protos.v1.device_pb2.UploadVisitResponse]]:
+        """Stores one visit, once however often it is sent."""
+
+    @abc.abstractmethod
+    def RenewCertificate(
+        self,
+        request: vendsight.protos.v1.device_pb2.RenewCertificateRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[vendsight.protos.v1.device_pb2.RenewCertificateResponse, collections.abc.Awaitable[vendsight.protos.v1.device_pb2.RenewCertificateResponse]]:
+        """Certifies a new key. The old certificate works until the new one is first used."""
 
     @abc.abstractmethod
     def Sync(

@@ -12,6 +12,7 @@ import google.protobuf.message
 import google.protobuf.timestamp_pb2
 import sys
 import typing
+import vendsight.protos.v1.basket_pb2
 import vendsight.protos.v1.blob_pb2
 import vendsight.protos.v1.device_pb2
 import vendsight.protos.v1.sample_pb2
@@ -34,6 +35,7 @@ class _RoundStateEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enu
     ROUND_STATE_WAITING: _RoundState.ValueType  # 1
     ROUND_STATE_RUNNING: _RoundState.ValueType  # 2
     ROUND_STATE_RELEASED: _RoundState.ValueType  # 3
+    """Its candidate passed the gate, and has a rollout."""
     ROUND_STATE_REFUSED: _RoundState.ValueType  # 4
     """Its candidate is kept, but not released."""
     ROUND_STATE_FAILED: _RoundState.ValueType  # 5
@@ -45,10 +47,37 @@ ROUND_STATE_UNSPECIFIED: RoundState.ValueType  # 0
 ROUND_STATE_WAITING: RoundState.ValueType  # 1
 ROUND_STATE_RUNNING: RoundState.ValueType  # 2
 ROUND_STATE_RELEASED: RoundState.ValueType  # 3
+"""Its candidate passed the gate, and has a rollout."""
 ROUND_STATE_REFUSED: RoundState.ValueType  # 4
 """Its candidate is kept, but not released."""
 ROUND_STATE_FAILED: RoundState.ValueType  # 5
 global___RoundState = RoundState
+
+class _RolloutState:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _RolloutStateEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_RolloutState.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    ROLLOUT_STATE_UNSPECIFIED: _RolloutState.ValueType  # 0
+    ROLLOUT_STATE_AWAITING_APPROVAL: _RolloutState.ValueType  # 1
+    ROLLOUT_STATE_RUNNING: _RolloutState.ValueType  # 2
+    ROLLOUT_STATE_PAUSED: _RolloutState.ValueType  # 3
+    ROLLOUT_STATE_DONE: _RolloutState.ValueType  # 4
+    ROLLOUT_STATE_ROLLED_BACK: _RolloutState.ValueType  # 5
+    ROLLOUT_STATE_SUPERSEDED: _RolloutState.ValueType  # 6
+
+class RolloutState(_RolloutState, metaclass=_RolloutStateEnumTypeWrapper):
+    """Where a rollout stands. The last three are final."""
+
+ROLLOUT_STATE_UNSPECIFIED: RolloutState.ValueType  # 0
+ROLLOUT_STATE_AWAITING_APPROVAL: RolloutState.ValueType  # 1
+ROLLOUT_STATE_RUNNING: RolloutState.ValueType  # 2
+ROLLOUT_STATE_PAUSED: RolloutState.ValueType  # 3
+ROLLOUT_STATE_DONE: RolloutState.ValueType  # 4
+ROLLOUT_STATE_ROLLED_BACK: RolloutState.ValueType  # 5
+ROLLOUT_STATE_SUPERSEDED: RolloutState.ValueType  # 6
+global___RolloutState = RolloutState
 
 @typing.final
 class Device(google.protobuf.message.Message):
@@ -60,10 +89,20 @@ class Device(google.protobuf.message.Message):
     LAST_SEEN_FIELD_NUMBER: builtins.int
     STATUS_FIELD_NUMBER: builtins.int
     SAMPLES_FIELD_NUMBER: builtins.int
+    GROUP_FIELD_NUMBER: builtins.int
+    PINNED_VERSION_FIELD_NUMBER: builtins.int
+    ONLINE_FIELD_NUMBER: builtins.int
+    DESIRED_VERSION_FIELD_NUMBER: builtins.int
     id: builtins.str
     name: builtins.str
     revoked: builtins.bool
     samples: builtins.int
+    group: builtins.str
+    pinned_version: builtins.int
+    """0 for none."""
+    online: builtins.bool
+    desired_version: builtins.int
+    """What it is told to serve; 0 if its agent is too old for that."""
     @property
     def last_seen(self) -> google.protobuf.timestamp_pb2.Timestamp:
         """The last heartbeat, by the server's clock."""
@@ -79,9 +118,13 @@ class Device(google.protobuf.message.Message):
         last_seen: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         status: vendsight.protos.v1.device_pb2.DeviceStatus | None = ...,
         samples: builtins.int = ...,
+        group: builtins.str = ...,
+        pinned_version: builtins.int = ...,
+        online: builtins.bool = ...,
+        desired_version: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["last_seen", b"last_seen", "status", b"status"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["id", b"id", "last_seen", b"last_seen", "name", b"name", "revoked", b"revoked", "samples", b"samples", "status", b"status"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["desired_version", b"desired_version", "group", b"group", "id", b"id", "last_seen", b"last_seen", "name", b"name", "online", b"online", "pinned_version", b"pinned_version", "revoked", b"revoked", "samples", b"samples", "status", b"status"]) -> None: ...
 
 global___Device = Device
 
@@ -112,19 +155,25 @@ class Version(google.protobuf.message.Message):
     CURRENT_FIELD_NUMBER: builtins.int
     METRICS_FIELD_NUMBER: builtins.int
     CREATED_AT_FIELD_NUMBER: builtins.int
+    WITHDRAWN_FIELD_NUMBER: builtins.int
+    WEAK_CLASSES_FIELD_NUMBER: builtins.int
     number: builtins.int
     manifest_sha256: builtins.str
     architecture: builtins.str
     parent: builtins.int
     """The version that it was tuned from; 0 if an operator published it."""
     current: builtins.bool
-    """Whether the fleet is told to run it now."""
+    """Whether the fleet runs it, apart from pins and a rollout under way."""
+    withdrawn: builtins.str
+    """Why it was rolled back, if it was."""
     @property
     def metrics(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
         """On base validation."""
 
     @property
     def created_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
+    @property
+    def weak_classes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
@@ -135,9 +184,11 @@ class Version(google.protobuf.message.Message):
         current: builtins.bool = ...,
         metrics: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
         created_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        withdrawn: builtins.str = ...,
+        weak_classes: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["created_at", b"created_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["architecture", b"architecture", "created_at", b"created_at", "current", b"current", "manifest_sha256", b"manifest_sha256", "metrics", b"metrics", "number", b"number", "parent", b"parent"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["architecture", b"architecture", "created_at", b"created_at", "current", b"current", "manifest_sha256", b"manifest_sha256", "metrics", b"metrics", "number", b"number", "parent", b"parent", "weak_classes", b"weak_classes", "withdrawn", b"withdrawn"]) -> None: ...
 
 global___Version = Version
 
@@ -177,7 +228,7 @@ class Round(google.protobuf.message.Message):
     number: builtins.int
     state: global___RoundState.ValueType
     opened_by: builtins.str
-    """"schedule" or "operator"."""
+    """"schedule", or who started it."""
     candidate: builtins.int
     """The version that it made, if any."""
     reason: builtins.str
@@ -332,16 +383,20 @@ class PublishVersionRequest(google.protobuf.message.Message):
 
     MANIFEST_SHA256_FIELD_NUMBER: builtins.int
     DATASET_SHA256_FIELD_NUMBER: builtins.int
+    NOW_FIELD_NUMBER: builtins.int
     manifest_sha256: builtins.str
     dataset_sha256: builtins.str
     """A BaseDataset blob whose images are blobs too."""
+    now: builtins.bool
+    """To every device at once, with no canary."""
     def __init__(
         self,
         *,
         manifest_sha256: builtins.str = ...,
         dataset_sha256: builtins.str = ...,
+        now: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["dataset_sha256", b"dataset_sha256", "manifest_sha256", b"manifest_sha256"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["dataset_sha256", b"dataset_sha256", "manifest_sha256", b"manifest_sha256", "now", b"now"]) -> None: ...
 
 global___PublishVersionRequest = PublishVersionRequest
 
@@ -399,13 +454,19 @@ class PromoteVersionRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     VERSION_FIELD_NUMBER: builtins.int
+    NOW_FIELD_NUMBER: builtins.int
+    FORCE_FIELD_NUMBER: builtins.int
     version: builtins.int
+    now: builtins.bool
+    force: builtins.bool
     def __init__(
         self,
         *,
         version: builtins.int = ...,
+        now: builtins.bool = ...,
+        force: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["force", b"force", "now", b"now", "version", b"version"]) -> None: ...
 
 global___PromoteVersionRequest = PromoteVersionRequest
 
@@ -887,3 +948,689 @@ class UpdateProductResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["product", b"product"]) -> None: ...
 
 global___UpdateProductResponse = UpdateProductResponse
+
+@typing.final
+class UpdateDeviceRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    DEVICE_FIELD_NUMBER: builtins.int
+    GROUP_FIELD_NUMBER: builtins.int
+    PINNED_VERSION_FIELD_NUMBER: builtins.int
+    device: builtins.str
+    """Its id or its name."""
+    group: builtins.str
+    pinned_version: builtins.int
+    """0 lifts the pin."""
+    def __init__(
+        self,
+        *,
+        device: builtins.str = ...,
+        group: builtins.str | None = ...,
+        pinned_version: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_group", b"_group", "_pinned_version", b"_pinned_version", "group", b"group", "pinned_version", b"pinned_version"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_group", b"_group", "_pinned_version", b"_pinned_version", "device", b"device", "group", b"group", "pinned_version", b"pinned_version"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_group", b"_group"]) -> typing.Literal["group"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_pinned_version", b"_pinned_version"]) -> typing.Literal["pinned_version"] | None: ...
+
+global___UpdateDeviceRequest = UpdateDeviceRequest
+
+@typing.final
+class UpdateDeviceResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___UpdateDeviceResponse = UpdateDeviceResponse
+
+@typing.final
+class Group(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    ASSORTMENT_FIELD_NUMBER: builtins.int
+    PINNED_VERSION_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    pinned_version: builtins.int
+    @property
+    def assortment(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Class names; empty for all."""
+
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        assortment: collections.abc.Iterable[builtins.str] | None = ...,
+        pinned_version: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["assortment", b"assortment", "name", b"name", "pinned_version", b"pinned_version"]) -> None: ...
+
+global___Group = Group
+
+@typing.final
+class ListGroupsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    page_token: builtins.str
+    def __init__(
+        self,
+        *,
+        page_token: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["page_token", b"page_token"]) -> None: ...
+
+global___ListGroupsRequest = ListGroupsRequest
+
+@typing.final
+class ListGroupsResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    GROUPS_FIELD_NUMBER: builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    next_page_token: builtins.str
+    @property
+    def groups(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Group]: ...
+    def __init__(
+        self,
+        *,
+        groups: collections.abc.Iterable[global___Group] | None = ...,
+        next_page_token: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["groups", b"groups", "next_page_token", b"next_page_token"]) -> None: ...
+
+global___ListGroupsResponse = ListGroupsResponse
+
+@typing.final
+class UpdateGroupRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    ASSORTMENT_FIELD_NUMBER: builtins.int
+    SET_ASSORTMENT_FIELD_NUMBER: builtins.int
+    PINNED_VERSION_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    set_assortment: builtins.bool
+    pinned_version: builtins.int
+    @property
+    def assortment(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Names or SKUs. Read only if `set_assortment`."""
+
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        assortment: collections.abc.Iterable[builtins.str] | None = ...,
+        set_assortment: builtins.bool = ...,
+        pinned_version: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_pinned_version", b"_pinned_version", "pinned_version", b"pinned_version"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_pinned_version", b"_pinned_version", "assortment", b"assortment", "name", b"name", "pinned_version", b"pinned_version", "set_assortment", b"set_assortment"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_pinned_version", b"_pinned_version"]) -> typing.Literal["pinned_version"] | None: ...
+
+global___UpdateGroupRequest = UpdateGroupRequest
+
+@typing.final
+class UpdateGroupResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___UpdateGroupResponse = UpdateGroupResponse
+
+@typing.final
+class IssueCredentialsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ROLE_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    ADDRESS_FIELD_NUMBER: builtins.int
+    role: builtins.str
+    """"operator", "trainer" or "billing"."""
+    name: builtins.str
+    address: builtins.str
+    def __init__(
+        self,
+        *,
+        role: builtins.str = ...,
+        name: builtins.str = ...,
+        address: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["address", b"address", "name", b"name", "role", b"role"]) -> None: ...
+
+global___IssueCredentialsRequest = IssueCredentialsRequest
+
+@typing.final
+class IssueCredentialsResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    JSON_FIELD_NUMBER: builtins.int
+    json: builtins.str
+    """The contents of a credentials file."""
+    def __init__(
+        self,
+        *,
+        json: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["json", b"json"]) -> None: ...
+
+global___IssueCredentialsResponse = IssueCredentialsResponse
+
+@typing.final
+class RevokeCredentialsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name"]) -> None: ...
+
+global___RevokeCredentialsRequest = RevokeCredentialsRequest
+
+@typing.final
+class RevokeCredentialsResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___RevokeCredentialsResponse = RevokeCredentialsResponse
+
+@typing.final
+class RotateSigningKeyRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___RotateSigningKeyRequest = RotateSigningKeyRequest
+
+@typing.final
+class RotateSigningKeyResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___RotateSigningKeyResponse = RotateSigningKeyResponse
+
+@typing.final
+class UpdateUserRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    ROLE_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    role: builtins.str
+    """"operator", "reviewer", or empty."""
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        role: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "role", b"role"]) -> None: ...
+
+global___UpdateUserRequest = UpdateUserRequest
+
+@typing.final
+class UpdateUserResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    INVITATION_FIELD_NUMBER: builtins.int
+    invitation: builtins.str
+    """Opened once, at /join/INVITATION on the console, to set a password."""
+    def __init__(
+        self,
+        *,
+        invitation: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["invitation", b"invitation"]) -> None: ...
+
+global___UpdateUserResponse = UpdateUserResponse
+
+@typing.final
+class Event(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NUMBER_FIELD_NUMBER: builtins.int
+    AT_FIELD_NUMBER: builtins.int
+    AUTHOR_FIELD_NUMBER: builtins.int
+    ACTION_FIELD_NUMBER: builtins.int
+    SUBJECT_FIELD_NUMBER: builtins.int
+    number: builtins.int
+    author: builtins.str
+    action: builtins.str
+    subject: builtins.str
+    @property
+    def at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        number: builtins.int = ...,
+        at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        author: builtins.str = ...,
+        action: builtins.str = ...,
+        subject: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["at", b"at"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "at", b"at", "author", b"author", "number", b"number", "subject", b"subject"]) -> None: ...
+
+global___Event = Event
+
+@typing.final
+class ListEventsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    page_token: builtins.str
+    def __init__(
+        self,
+        *,
+        page_token: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["page_token", b"page_token"]) -> None: ...
+
+global___ListEventsRequest = ListEventsRequest
+
+@typing.final
+class ListEventsResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    EVENTS_FIELD_NUMBER: builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    next_page_token: builtins.str
+    @property
+    def events(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Event]: ...
+    def __init__(
+        self,
+        *,
+        events: collections.abc.Iterable[global___Event] | None = ...,
+        next_page_token: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["events", b"events", "next_page_token", b"next_page_token"]) -> None: ...
+
+global___ListEventsResponse = ListEventsResponse
+
+@typing.final
+class Alert(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: builtins.int
+    SUBJECT_FIELD_NUMBER: builtins.int
+    TEXT_FIELD_NUMBER: builtins.int
+    kind: builtins.str
+    """"offline", "camera", "fallback", "release", "rollback", "round", "teacher", "backlog", "approval" or "visits"."""
+    subject: builtins.str
+    text: builtins.str
+    def __init__(
+        self,
+        *,
+        kind: builtins.str = ...,
+        subject: builtins.str = ...,
+        text: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["kind", b"kind", "subject", b"subject", "text", b"text"]) -> None: ...
+
+global___Alert = Alert
+
+@typing.final
+class ListAlertsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    page_token: builtins.str
+    def __init__(
+        self,
+        *,
+        page_token: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["page_token", b"page_token"]) -> None: ...
+
+global___ListAlertsRequest = ListAlertsRequest
+
+@typing.final
+class ListAlertsResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ALERTS_FIELD_NUMBER: builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    next_page_token: builtins.str
+    @property
+    def alerts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Alert]: ...
+    def __init__(
+        self,
+        *,
+        alerts: collections.abc.Iterable[global___Alert] | None = ...,
+        next_page_token: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["alerts", b"alerts", "next_page_token", b"next_page_token"]) -> None: ...
+
+global___ListAlertsResponse = ListAlertsResponse
+
+@typing.final
+class Rollout(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NUMBER_FIELD_NUMBER: builtins.int
+    VERSION_FIELD_NUMBER: builtins.int
+    STATE_FIELD_NUMBER: builtins.int
+    STAGE_FIELD_NUMBER: builtins.int
+    DEVICES_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    STARTED_AT_FIELD_NUMBER: builtins.int
+    number: builtins.int
+    version: builtins.int
+    state: global___RolloutState.ValueType
+    stage: builtins.int
+    """0 while canaries try it beside the incumbent; then 1 and up as it is served."""
+    reason: builtins.str
+    @property
+    def devices(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The ids of the devices that it has been sent to."""
+
+    @property
+    def started_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        number: builtins.int = ...,
+        version: builtins.int = ...,
+        state: global___RolloutState.ValueType = ...,
+        stage: builtins.int = ...,
+        devices: collections.abc.Iterable[builtins.str] | None = ...,
+        reason: builtins.str = ...,
+        started_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["started_at", b"started_at"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["devices", b"devices", "number", b"number", "reason", b"reason", "stage", b"stage", "started_at", b"started_at", "state", b"state", "version", b"version"]) -> None: ...
+
+global___Rollout = Rollout
+
+@typing.final
+class ListRolloutsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    page_token: builtins.str
+    def __init__(
+        self,
+        *,
+        page_token: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["page_token", b"page_token"]) -> None: ...
+
+global___ListRolloutsRequest = ListRolloutsRequest
+
+@typing.final
+class ListRolloutsResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ROLLOUTS_FIELD_NUMBER: builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    next_page_token: builtins.str
+    @property
+    def rollouts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Rollout]: ...
+    def __init__(
+        self,
+        *,
+        rollouts: collections.abc.Iterable[global___Rollout] | None = ...,
+        next_page_token: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["next_page_token", b"next_page_token", "rollouts", b"rollouts"]) -> None: ...
+
+global___ListRolloutsResponse = ListRolloutsResponse
+
+@typing.final
+class SteerRolloutRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PAUSE_FIELD_NUMBER: builtins.int
+    pause: builtins.bool
+    def __init__(
+        self,
+        *,
+        pause: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["pause", b"pause"]) -> None: ...
+
+global___SteerRolloutRequest = SteerRolloutRequest
+
+@typing.final
+class SteerRolloutResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___SteerRolloutResponse = SteerRolloutResponse
+
+@typing.final
+class StoredEvidence(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CAMERA_FIELD_NUMBER: builtins.int
+    AFTER_FIELD_NUMBER: builtins.int
+    SAMPLE_FIELD_NUMBER: builtins.int
+    camera: builtins.str
+    after: builtins.bool
+    sample: builtins.int
+    """A sample's number."""
+    def __init__(
+        self,
+        *,
+        camera: builtins.str = ...,
+        after: builtins.bool = ...,
+        sample: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after", b"after", "camera", b"camera", "sample", b"sample"]) -> None: ...
+
+global___StoredEvidence = StoredEvidence
+
+@typing.final
+class Visit(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NUMBER_FIELD_NUMBER: builtins.int
+    DEVICE_ID_FIELD_NUMBER: builtins.int
+    DEVICE_NAME_FIELD_NUMBER: builtins.int
+    RECEIVED_AT_FIELD_NUMBER: builtins.int
+    BASKET_FIELD_NUMBER: builtins.int
+    NEEDS_REVIEW_FIELD_NUMBER: builtins.int
+    REVISION_FIELD_NUMBER: builtins.int
+    CORRECTED_BY_FIELD_NUMBER: builtins.int
+    EVIDENCE_FIELD_NUMBER: builtins.int
+    number: builtins.int
+    device_id: builtins.str
+    device_name: builtins.str
+    needs_review: builtins.bool
+    """Marked, and not yet settled by a person."""
+    revision: builtins.int
+    """0 as the cabinet sent it; one more for each correction."""
+    corrected_by: builtins.str
+    @property
+    def received_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
+    @property
+    def basket(self) -> vendsight.protos.v1.basket_pb2.Basket:
+        """As last corrected. The marks stay, as a record."""
+
+    @property
+    def evidence(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___StoredEvidence]: ...
+    def __init__(
+        self,
+        *,
+        number: builtins.int = ...,
+        device_id: builtins.str = ...,
+        device_name: builtins.str = ...,
+        received_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        basket: vendsight.protos.v1.basket_pb2.Basket | None = ...,
+        needs_review: builtins.bool = ...,
+        revision: builtins.int = ...,
+        corrected_by: builtins.str = ...,
+        evidence: collections.abc.Iterable[global___StoredEvidence] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["basket", b"basket", "received_at", b"received_at"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["basket", b"basket", "corrected_by", b"corrected_by", "device_id", b"device_id", "device_name", b"device_name", "evidence", b"evidence", "needs_review", b"needs_review", "number", b"number", "received_at", b"received_at", "revision", b"revision"]) -> None: ...
+
+global___Visit = Visit
+
+@typing.final
+class ListVisitsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    NEEDS_REVIEW_FIELD_NUMBER: builtins.int
+    DEVICE_FIELD_NUMBER: builtins.int
+    page_token: builtins.str
+    needs_review: builtins.bool
+    device: builtins.str
+    """An id or a name; empty for all."""
+    def __init__(
+        self,
+        *,
+        page_token: builtins.str = ...,
+        needs_review: builtins.bool = ...,
+        device: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["device", b"device", "needs_review", b"needs_review", "page_token", b"page_token"]) -> None: ...
+
+global___ListVisitsRequest = ListVisitsRequest
+
+@typing.final
+class ListVisitsResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    VISITS_FIELD_NUMBER: builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    next_page_token: builtins.str
+    @property
+    def visits(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Visit]: ...
+    def __init__(
+        self,
+        *,
+        visits: collections.abc.Iterable[global___Visit] | None = ...,
+        next_page_token: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["next_page_token", b"next_page_token", "visits", b"visits"]) -> None: ...
+
+global___ListVisitsResponse = ListVisitsResponse
+
+@typing.final
+class CorrectVisitRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class LabelsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.int
+        @property
+        def value(self) -> vendsight.protos.v1.sample_pb2.Label: ...
+        def __init__(
+            self,
+            *,
+            key: builtins.int = ...,
+            value: vendsight.protos.v1.sample_pb2.Label | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    NUMBER_FIELD_NUMBER: builtins.int
+    LINES_FIELD_NUMBER: builtins.int
+    CONFIRM_FIELD_NUMBER: builtins.int
+    LABELS_FIELD_NUMBER: builtins.int
+    number: builtins.int
+    confirm: builtins.bool
+    """Keep the lines as they are instead."""
+    @property
+    def lines(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.basket_pb2.Line]:
+        """Each names a product in `name`, by name or SKU. They replace the basket's lines."""
+
+    @property
+    def labels(self) -> google.protobuf.internal.containers.MessageMap[builtins.int, vendsight.protos.v1.sample_pb2.Label]:
+        """Labels for its evidence, by sample number."""
+
+    def __init__(
+        self,
+        *,
+        number: builtins.int = ...,
+        lines: collections.abc.Iterable[vendsight.protos.v1.basket_pb2.Line] | None = ...,
+        confirm: builtins.bool = ...,
+        labels: collections.abc.Mapping[builtins.int, vendsight.protos.v1.sample_pb2.Label] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["confirm", b"confirm", "labels", b"labels", "lines", b"lines", "number", b"number"]) -> None: ...
+
+global___CorrectVisitRequest = CorrectVisitRequest
+
+@typing.final
+class CorrectVisitResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    VISIT_FIELD_NUMBER: builtins.int
+    @property
+    def visit(self) -> global___Visit: ...
+    def __init__(
+        self,
+        *,
+        visit: global___Visit | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["visit", b"visit"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["visit", b"visit"]) -> None: ...
+
+global___CorrectVisitResponse = CorrectVisitResponse
+
+@typing.final
+class FollowBasketsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    AFTER_FIELD_NUMBER: builtins.int
+    FOLLOW_FIELD_NUMBER: builtins.int
+    after: builtins.int
+    """The last position that was handled; 0 for all."""
+    follow: builtins.bool
+    """Wait for more at the end."""
+    def __init__(
+        self,
+        *,
+        after: builtins.int = ...,
+        follow: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after", b"after", "follow", b"follow"]) -> None: ...
+
+global___FollowBasketsRequest = FollowBasketsRequest
+
+@typing.final
+class FollowBasketsResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    POSITION_FIELD_NUMBER: builtins.int
+    VISIT_FIELD_NUMBER: builtins.int
+    position: builtins.int
+    @property
+    def visit(self) -> global___Visit: ...
+    def __init__(
+        self,
+        *,
+        position: builtins.int = ...,
+        visit: global___Visit | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["visit", b"visit"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["position", b"position", "visit", b"visit"]) -> None: ...
+
+global___FollowBasketsResponse = FollowBasketsResponse

@@ -50,6 +50,51 @@ class OperatorServiceStub(object):
                 request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.RevokeDeviceRequest.SerializeToString,
                 response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.RevokeDeviceResponse.FromString,
                 _registered_method=True)
+        self.UpdateDevice = channel.unary_unary(
+                '/vendsight.protos.v1.OperatorService/UpdateDevice',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateDeviceRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateDeviceResponse.FromString,
+                _registered_method=True)
+        self.ListGroups = channel.unary_unary(
+                '/vendsight.protos.v1.OperatorService/ListGroups',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListGroupsRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListGroupsResponse.FromString,
+                _registered_method=True)
+        self.UpdateGroup = channel.unary_unary(
+                '/vendsight.protos.v1.OperatorService/UpdateGroup',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateGroupRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateGroupResponse.FromString,
+                _registered_method=True)
+        self.IssueCredentials = channel.unary_unary(
+                '/vendsight.protos.v1.OperatorService/IssueCredentials',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.IssueCredentialsRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.IssueCredentialsResponse.FromString,
+                _registered_method=True)
+        self.RevokeCredentials = channel.unary_unary(
+                '/vendsight.protos.v1.OperatorService/RevokeCredentials',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.RevokeCredentialsRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.RevokeCredentialsResponse.FromString,
+                _registered_method=True)
+        self.RotateSigningKey = channel.unary_unary(
+                '/vendsight.protos.v1.OperatorService/RotateSigningKey',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.RotateSigningKeyRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.RotateSigningKeyResponse.FromString,
+                _registered_method=True)
+        self.UpdateUser = channel.unary_unary(
+                '/vendsight.protos.v1.OperatorService/UpdateUser',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateUserRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateUserResponse.FromString,
+                _registered_method=True)
+        self.ListEvents = channel.unary_unary(
+                '/vendsight.protos.v1.OperatorService/ListEvents',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListEventsRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListEventsResponse.FromString,
+                _registered_method=True)
+        self.ListAlerts = channel.unary_unary(
+                '/vendsight.protos.v1.OperatorService/ListAlerts',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListAlertsRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListAlertsResponse.FromString,
+                _registered_method=True)
         self.PublishVersion = channel.unary_unary(
                 '/vendsight.protos.v1.OperatorService/PublishVersion',
                 request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.PublishVersionRequest.SerializeToString,
@@ -69,6 +114,16 @@ class OperatorServiceStub(object):
                 '/vendsight.protos.v1.OperatorService/RollBack',
                 request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.RollBackRequest.SerializeToString,
                 response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.RollBackResponse.FromString,
+                _registered_method=True)
+        self.ListRollouts = channel.unary_unary(
+                '/vendsight.protos.v1.OperatorService/ListRollouts',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListRolloutsRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListRolloutsResponse.FromString,
+                _registered_method=True)
+        self.SteerRollout = channel.unary_unary(
+                '/vendsight.protos.v1.OperatorService/SteerRollout',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.SteerRolloutRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.SteerRolloutResponse.FromString,
                 _registered_method=True)
         self.StartRound = channel.unary_unary(
                 '/vendsight.protos.v1.OperatorService/StartRound',
@@ -125,6 +180,16 @@ class OperatorServiceStub(object):
                 request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateProductRequest.SerializeToString,
                 response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateProductResponse.FromString,
                 _registered_method=True)
+        self.ListVisits = channel.unary_unary(
+                '/vendsight.protos.v1.OperatorService/ListVisits',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListVisitsRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListVisitsResponse.FromString,
+                _registered_method=True)
+        self.CorrectVisit = channel.unary_unary(
+                '/vendsight.protos.v1.OperatorService/CorrectVisit',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.CorrectVisitRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.CorrectVisitResponse.FromString,
+                _registered_method=True)
 
 
 class OperatorServiceServicer(object):
@@ -146,14 +211,77 @@ class OperatorServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def RevokeDevice(self, request, context):
-        """Refuses a device from now on. Its samples stay.
+        """Refuses a device from now on, and cuts its stream. Its samples stay.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateDevice(self, request, context):
+        """Sets a device's group or pin.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListGroups(self, request, context):
+        """Lists groups by name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateGroup(self, request, context):
+        """Sets a group's assortment or pin, making the group if need be.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def IssueCredentials(self, request, context):
+        """Makes credentials for another machine. Those issued before under the name stop working.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RevokeCredentials(self, request, context):
+        """Refuses issued credentials from now on.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RotateSigningKey(self, request, context):
+        """Signs releases with a new key from now on. Devices follow by themselves.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateUser(self, request, context):
+        """Invites a console user, or invites one anew, or with no role removes one.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListEvents(self, request, context):
+        """Lists who did what, oldest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListAlerts(self, request, context):
+        """Lists what needs a person now.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def PublishVersion(self, request, context):
-        """Makes a version from uploaded blobs and releases it. The gate measures later rounds against it.
+        """Makes a version from uploaded blobs and starts its rollout. The gate measures later rounds against it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -167,14 +295,28 @@ class OperatorServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def PromoteVersion(self, request, context):
-        """Releases any version, whatever the gate said.
+        """Starts any version's rollout, whatever the gate said. FAILED_PRECONDITION if it was rolled back, unless forced.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def RollBack(self, request, context):
-        """Releases again what ran before; each call goes one further back. FAILED_PRECONDITION at the first.
+        """Ends the rollout under way, or else releases again what ran before. FAILED_PRECONDITION if nothing did.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListRollouts(self, request, context):
+        """Lists rollouts, oldest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SteerRollout(self, request, context):
+        """Pauses the rollout under way, or approves or resumes it. FAILED_PRECONDITION if there is none.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -257,6 +399,20 @@ class OperatorServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListVisits(self, request, context):
+        """Lists visits, oldest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CorrectVisit(self, request, context):
+        """Settles a basket, which then enters the feed. A later correction replaces an earlier one.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_OperatorServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -274,6 +430,51 @@ def add_OperatorServiceServicer_to_server(servicer, server):
                     servicer.RevokeDevice,
                     request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.RevokeDeviceRequest.FromString,
                     response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.RevokeDeviceResponse.SerializeToString,
+            ),
+            'UpdateDevice': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateDevice,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateDeviceRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateDeviceResponse.SerializeToString,
+            ),
+            'ListGroups': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListGroups,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListGroupsRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListGroupsResponse.SerializeToString,
+            ),
+            'UpdateGroup': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateGroup,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateGroupRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateGroupResponse.SerializeToString,
+            ),
+            'IssueCredentials': grpc.unary_unary_rpc_method_handler(
+                    servicer.IssueCredentials,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.IssueCredentialsRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.IssueCredentialsResponse.SerializeToString,
+            ),
+            'RevokeCredentials': grpc.unary_unary_rpc_method_handler(
+                    servicer.RevokeCredentials,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.RevokeCredentialsRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.RevokeCredentialsResponse.SerializeToString,
+            ),
+            'RotateSigningKey': grpc.unary_unary_rpc_method_handler(
+                    servicer.RotateSigningKey,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.RotateSigningKeyRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.RotateSigningKeyResponse.SerializeToString,
+            ),
+            'UpdateUser': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateUser,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateUserRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateUserResponse.SerializeToString,
+            ),
+            'ListEvents': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListEvents,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListEventsRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListEventsResponse.SerializeToString,
+            ),
+            'ListAlerts': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListAlerts,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListAlertsRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListAlertsResponse.SerializeToString,
             ),
             'PublishVersion': grpc.unary_unary_rpc_method_handler(
                     servicer.PublishVersion,
@@ -294,6 +495,16 @@ def add_OperatorServiceServicer_to_server(servicer, server):
                     servicer.RollBack,
                     request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.RollBackRequest.FromString,
                     response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.RollBackResponse.SerializeToString,
+            ),
+            'ListRollouts': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListRollouts,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListRolloutsRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListRolloutsResponse.SerializeToString,
+            ),
+            'SteerRollout': grpc.unary_unary_rpc_method_handler(
+                    servicer.SteerRollout,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.SteerRolloutRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.SteerRolloutResponse.SerializeToString,
             ),
             'StartRound': grpc.unary_unary_rpc_method_handler(
                     servicer.StartRound,
@@ -349,6 +560,16 @@ def add_OperatorServiceServicer_to_server(servicer, server):
                     servicer.UpdateProduct,
                     request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateProductRequest.FromString,
                     response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateProductResponse.SerializeToString,
+            ),
+            'ListVisits': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListVisits,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListVisitsRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListVisitsResponse.SerializeToString,
+            ),
+            'CorrectVisit': grpc.unary_unary_rpc_method_handler(
+                    servicer.CorrectVisit,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.CorrectVisitRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.CorrectVisitResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -433,6 +654,249 @@ class OperatorService(object):
             '/vendsight.protos.v1.OperatorService/RevokeDevice',
             vendsight_dot_protos_dot_v1_dot_operator__pb2.RevokeDeviceRequest.SerializeToString,
             vendsight_dot_protos_dot_v1_dot_operator__pb2.RevokeDeviceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateDevice(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.OperatorService/UpdateDevice',
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateDeviceRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateDeviceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListGroups(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.OperatorService/ListGroups',
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.ListGroupsRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.ListGroupsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateGroup(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.OperatorService/UpdateGroup',
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateGroupRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateGroupResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def IssueCredentials(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.OperatorService/IssueCredentials',
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.IssueCredentialsRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.IssueCredentialsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RevokeCredentials(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.OperatorService/RevokeCredentials',
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.RevokeCredentialsRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.RevokeCredentialsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RotateSigningKey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.OperatorService/RotateSigningKey',
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.RotateSigningKeyRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.RotateSigningKeyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateUser(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.OperatorService/UpdateUser',
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateUserRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateUserResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListEvents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.OperatorService/ListEvents',
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.ListEventsRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.ListEventsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListAlerts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.OperatorService/ListAlerts',
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.ListAlertsRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.ListAlertsResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -541,6 +1005,60 @@ class OperatorService(object):
             '/vendsight.protos.v1.OperatorService/RollBack',
             vendsight_dot_protos_dot_v1_dot_operator__pb2.RollBackRequest.SerializeToString,
             vendsight_dot_protos_dot_v1_dot_operator__pb2.RollBackResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListRollouts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.OperatorService/ListRollouts',
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.ListRolloutsRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.ListRolloutsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SteerRollout(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.OperatorService/SteerRollout',
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.SteerRolloutRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.SteerRolloutResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -838,6 +1356,136 @@ class OperatorService(object):
             '/vendsight.protos.v1.OperatorService/UpdateProduct',
             vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateProductRequest.SerializeToString,
             vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateProductResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListVisits(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.OperatorService/ListVisits',
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.ListVisitsRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.ListVisitsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CorrectVisit(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.OperatorService/CorrectVisit',
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.CorrectVisitRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.CorrectVisitResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+
+class FeedServiceStub(object):
+    """For billing systems and operators.
+    """
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.FollowBaskets = channel.unary_stream(
+                '/vendsight.protos.v1.FeedService/FollowBaskets',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.FollowBasketsRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.FollowBasketsResponse.FromString,
+                _registered_method=True)
+
+
+class FeedServiceServicer(object):
+    """For billing systems and operators.
+    """
+
+    def FollowBaskets(self, request, context):
+        """Sends every final basket after a position, in order. A correction comes as a higher revision of the same visit.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_FeedServiceServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'FollowBaskets': grpc.unary_stream_rpc_method_handler(
+                    servicer.FollowBaskets,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.FollowBasketsRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.FollowBasketsResponse.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'vendsight.protos.v1.FeedService', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('vendsight.protos.v1.FeedService', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class FeedService(object):
+    """For billing systems and operators.
+    """
+
+    @staticmethod
+    def FollowBaskets(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/vendsight.protos.v1.FeedService/FollowBaskets',
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.FollowBasketsRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.FollowBasketsResponse.FromString,
             options,
             channel_credentials,
             insecure,

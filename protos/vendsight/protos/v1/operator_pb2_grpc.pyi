@@ -37,13 +37,67 @@ class OperatorServiceStub:
         vendsight.protos.v1.operator_pb2.RevokeDeviceRequest,
         vendsight.protos.v1.operator_pb2.RevokeDeviceResponse,
     ]
-    """Refuses a device from now on. Its samples stay."""
+    """Refuses a device from now on, and cuts its stream. Its samples stay."""
+
+    UpdateDevice: grpc.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.UpdateDeviceRequest,
+        vendsight.protos.v1.operator_pb2.UpdateDeviceResponse,
+    ]
+    """Sets a device's group or pin."""
+
+    ListGroups: grpc.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.ListGroupsRequest,
+        vendsight.protos.v1.operator_pb2.ListGroupsResponse,
+    ]
+    """Lists groups by name."""
+
+    UpdateGroup: grpc.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.UpdateGroupRequest,
+        vendsight.protos.v1.operator_pb2.UpdateGroupResponse,
+    ]
+    """Sets a group's assortment or pin, making the group if need be."""
+
+    IssueCredentials: grpc.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.IssueCredentialsRequest,
+        vendsight.protos.v1.operator_pb2.IssueCredentialsResponse,
+    ]
+    """Makes credentials for another machine. Those issued before under the name stop working."""
+
+    RevokeCredentials: grpc.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.RevokeCredentialsRequest,
+        vendsight.protos.v1.operator_pb2.RevokeCredentialsResponse,
+    ]
+    """Refuses issued credentials from now on."""
+
+    RotateSigningKey: grpc.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.RotateSigningKeyRequest,
+        vendsight.protos.v1.operator_pb2.RotateSigningKeyResponse,
+    ]
+    """Signs releases with a new key from now on. Devices follow by themselves."""
+
+    UpdateUser: grpc.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.UpdateUserRequest,
+        vendsight.protos.v1.operator_pb2.UpdateUserResponse,
+    ]
+    """Invites a console user, or invites one anew, or with no role removes one."""
+
+    ListEvents: grpc.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.ListEventsRequest,
+        vendsight.protos.v1.operator_pb2.ListEventsResponse,
+    ]
+    """Lists who did what, oldest first."""
+
+    ListAlerts: grpc.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.ListAlertsRequest,
+        vendsight.protos.v1.operator_pb2.ListAlertsResponse,
+    ]
+    """Lists what needs a person now."""
 
     PublishVersion: grpc.UnaryUnaryMultiCallable[
         vendsight.protos.v1.operator_pb2.PublishVersionRequest,
         vendsight.protos.v1.operator_pb2.PublishVersionResponse,
     ]
-    """Makes a version from uploaded blobs and releases it. The gate measures later rounds against it."""
+    """Makes a version from uploaded blobs and starts its rollout. The gate measures later rounds against it."""
 
     ListVersions: grpc.UnaryUnaryMultiCallable[
         vendsight.protos.v1.operator_pb2.ListVersionsRequest,
@@ -55,13 +109,25 @@ class OperatorServiceStub:
         vendsight.protos.v1.operator_pb2.PromoteVersionRequest,
         vendsight.protos.v1.operator_pb2.PromoteVersionResponse,
     ]
-    """Releases any version, whatever the gate said."""
+    """Starts any version's rollout, whatever the gate said. FAILED_PRECONDITION if it was rolled back, unless forced."""
 
     RollBack: grpc.UnaryUnaryMultiCallable[
         vendsight.protos.v1.operator_pb2.RollBackRequest,
         vendsight.protos.v1.operator_pb2.RollBackResponse,
     ]
-    """Releases again what ran before; each call goes one further back. FAILED_PRECONDITION at the first."""
+    """Ends the rollout under way, or else releases again what ran before. FAILED_PRECONDITION if nothing did."""
+
+    ListRollouts: grpc.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.ListRolloutsRequest,
+        vendsight.protos.v1.operator_pb2.ListRolloutsResponse,
+    ]
+    """Lists rollouts, oldest first."""
+
+    SteerRollout: grpc.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.SteerRolloutRequest,
+        vendsight.protos.v1.operator_pb2.SteerRolloutResponse,
+    ]
+    """Pauses the rollout under way, or approves or resumes it. FAILED_PRECONDITION if there is none."""
 
     StartRound: grpc.UnaryUnaryMultiCallable[
         vendsight.protos.v1.operator_pb2.StartRoundRequest,
@@ -129,6 +195,18 @@ class OperatorServiceStub:
     ]
     """Changes the fields that are set. Devices hear of it at once, whatever version they run."""
 
+    ListVisits: grpc.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.ListVisitsRequest,
+        vendsight.protos.v1.operator_pb2.ListVisitsResponse,
+    ]
+    """Lists visits, oldest first."""
+
+    CorrectVisit: grpc.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.CorrectVisitRequest,
+        vendsight.protos.v1.operator_pb2.CorrectVisitResponse,
+    ]
+    """Settles a basket, which then enters the feed. A later correction replaces an earlier one."""
+
 class OperatorServiceAsyncStub:
     """For whoever runs the fleet. An unknown id gets NOT_FOUND. Lists come in pages of at most 500."""
 
@@ -148,13 +226,67 @@ class OperatorServiceAsyncStub:
         vendsight.protos.v1.operator_pb2.RevokeDeviceRequest,
         vendsight.protos.v1.operator_pb2.RevokeDeviceResponse,
     ]
-    """Refuses a device from now on. Its samples stay."""
+    """Refuses a device from now on, and cuts its stream. Its samples stay."""
+
+    UpdateDevice: grpc.aio.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.UpdateDeviceRequest,
+        vendsight.protos.v1.operator_pb2.UpdateDeviceResponse,
+    ]
+    """Sets a device's group or pin."""
+
+    ListGroups: grpc.aio.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.ListGroupsRequest,
+        vendsight.protos.v1.operator_pb2.ListGroupsResponse,
+    ]
+    """Lists groups by name."""
+
+    UpdateGroup: grpc.aio.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.UpdateGroupRequest,
+        vendsight.protos.v1.operator_pb2.UpdateGroupResponse,
+    ]
+    """Sets a group's assortment or pin, making the group if need be."""
+
+    IssueCredentials: grpc.aio.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.IssueCredentialsRequest,
+        vendsight.protos.v1.operator_pb2.IssueCredentialsResponse,
+    ]
+    """Makes credentials for another machine. Those issued before under the name stop working."""
+
+    RevokeCredentials: grpc.aio.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.RevokeCredentialsRequest,
+        vendsight.protos.v1.operator_pb2.RevokeCredentialsResponse,
+    ]
+    """Refuses issued credentials from now on."""
+
+    RotateSigningKey: grpc.aio.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.RotateSigningKeyRequest,
+        vendsight.protos.v1.operator_pb2.RotateSigningKeyResponse,
+    ]
+    """Signs releases with a new key from now on. Devices follow by themselves."""
+
+    UpdateUser: grpc.aio.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.UpdateUserRequest,
+        vendsight.protos.v1.operator_pb2.UpdateUserResponse,
+    ]
+    """Invites a console user, or invites one anew, or with no role removes one."""
+
+    ListEvents: grpc.aio.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.ListEventsRequest,
+        vendsight.protos.v1.operator_pb2.ListEventsResponse,
+    ]
+    """Lists who did what, oldest first."""
+
+    ListAlerts: grpc.aio.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.ListAlertsRequest,
+        vendsight.protos.v1.operator_pb2.ListAlertsResponse,
+    ]
+    """Lists what needs a person now."""
 
     PublishVersion: grpc.aio.UnaryUnaryMultiCallable[
         vendsight.protos.v1.operator_pb2.PublishVersionRequest,
         vendsight.protos.v1.operator_pb2.PublishVersionResponse,
     ]
-    """Makes a version from uploaded blobs and releases it. The gate measures later rounds against it."""
+    """Makes a version from uploaded blobs and starts its rollout. The gate measures later rounds against it."""
 
     ListVersions: grpc.aio.UnaryUnaryMultiCallable[
         vendsight.protos.v1.operator_pb2.ListVersionsRequest,
@@ -166,13 +298,25 @@ class OperatorServiceAsyncStub:
         vendsight.protos.v1.operator_pb2.PromoteVersionRequest,
         vendsight.protos.v1.operator_pb2.PromoteVersionResponse,
     ]
-    """Releases any version, whatever the gate said."""
+    """Starts any version's rollout, whatever the gate said. FAILED_PRECONDITION if it was rolled back, unless forced."""
 
     RollBack: grpc.aio.UnaryUnaryMultiCallable[
         vendsight.protos.v1.operator_pb2.RollBackRequest,
         vendsight.protos.v1.operator_pb2.RollBackResponse,
     ]
-    """Releases again what ran before; each call goes one further back. FAILED_PRECONDITION at the first."""
+    """Ends the rollout under way, or else releases again what ran before. FAILED_PRECONDITION if nothing did."""
+
+    ListRollouts: grpc.aio.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.ListRolloutsRequest,
+        vendsight.protos.v1.operator_pb2.ListRolloutsResponse,
+    ]
+    """Lists rollouts, oldest first."""
+
+    SteerRollout: grpc.aio.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.SteerRolloutRequest,
+        vendsight.protos.v1.operator_pb2.SteerRolloutResponse,
+    ]
+    """Pauses the rollout under way, or approves or resumes it. FAILED_PRECONDITION if there is none."""
 
     StartRound: grpc.aio.UnaryUnaryMultiCallable[
         vendsight.protos.v1.operator_pb2.StartRoundRequest,
@@ -240,6 +384,18 @@ class OperatorServiceAsyncStub:
     ]
     """Changes the fields that are set. Devices hear of it at once, whatever version they run."""
 
+    ListVisits: grpc.aio.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.ListVisitsRequest,
+        vendsight.protos.v1.operator_pb2.ListVisitsResponse,
+    ]
+    """Lists visits, oldest first."""
+
+    CorrectVisit: grpc.aio.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.CorrectVisitRequest,
+        vendsight.protos.v1.operator_pb2.CorrectVisitResponse,
+    ]
+    """Settles a basket, which then enters the feed. A later correction replaces an earlier one."""
+
 class OperatorServiceServicer(metaclass=abc.ABCMeta):
     """For whoever runs the fleet. An unknown id gets NOT_FOUND. Lists come in pages of at most 500."""
 
@@ -265,7 +421,79 @@ class OperatorServiceServicer(metaclass=abc.ABCMeta):
         request: vendsight.protos.v1.operator_pb2.RevokeDeviceRequest,
         context: _ServicerContext,
     ) -> typing.Union[vendsight.protos.v1.operator_pb2.RevokeDeviceResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.RevokeDeviceResponse]]:
-        """Refuses a device from now on. Its samples stay."""
+        """Refuses a device from now on, and cuts its stream. Its samples stay."""
+
+    @abc.abstractmethod
+    def UpdateDevice(
+        self,
+        request: vendsight.protos.v1.operator_pb2.UpdateDeviceRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[vendsight.protos.v1.operator_pb2.UpdateDeviceResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.UpdateDeviceResponse]]:
+        """Sets a device's group or pin."""
+
+    @abc.abstractmethod
+    def ListGroups(
+        self,
+        request: vendsight.protos.v1.operator_pb2.ListGroupsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[vendsight.protos.v1.operator_pb2.ListGroupsResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.ListGroupsResponse]]:
+        """Lists groups by name."""
+
+    @abc.abstractmethod
+    def UpdateGroup(
+        self,
+        request: vendsight.protos.v1.operator_pb2.UpdateGroupRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[vendsight.protos.v1.operator_pb2.UpdateGroupResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.UpdateGroupResponse]]:
+        """Sets a group's assortment or pin, making the group if need be."""
+
+    @abc.abstractmethod
+    def IssueCredentials(
+        self,
+        request: vendsight.protos.v1.operator_pb2.IssueCredentialsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[vendsight.protos.v1.operator_pb2.IssueCredentialsResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.IssueCredentialsResponse]]:
+        """Makes credentials for another machine. Those issued before under the name stop working."""
+
+    @abc.abstractmethod
+    def RevokeCredentials(
+        self,
+        request: vendsight.protos.v1.operator_pb2.RevokeCredentialsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[vendsight.protos.v1.operator_pb2.RevokeCredentialsResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.RevokeCredentialsResponse]]:
+        """Refuses issued credentials from now on."""
+
+    @abc.abstractmethod
+    def RotateSigningKey(
+        self,
+        request: vendsight.protos.v1.operator_pb2.RotateSigningKeyRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[vendsight.protos.v1.operator_pb2.RotateSigningKeyResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.RotateSigningKeyResponse]]:
+        """Signs releases with a new key from now on. Devices follow by themselves."""
+
+    @abc.abstractmethod
+    def UpdateUser(
+        self,
+        request: vendsight.protos.v1.operator_pb2.UpdateUserRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[vendsight.protos.v1.operator_pb2.UpdateUserResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.UpdateUserResponse]]:
+        """Invites a console user, or invites one anew, or with no role removes one."""
+
+    @abc.abstractmethod
+    def ListEvents(
+        self,
+        request: vendsight.protos.v1.operator_pb2.ListEventsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[vendsight.protos.v1.operator_pb2.ListEventsResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.ListEventsResponse]]:
+        """Lists who did what, oldest first."""
+
+    @abc.abstractmethod
+    def ListAlerts(
+        self,
+        request: vendsight.protos.v1.operator_pb2.ListAlertsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[vendsight.protos.v1.operator_pb2.ListAlertsResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.ListAlertsResponse]]:
+        """Lists what needs a person now."""
 
     @abc.abstractmethod
     def PublishVersion(
@@ -273,7 +501,7 @@ class OperatorServiceServicer(metaclass=abc.ABCMeta):
         request: vendsight.protos.v1.operator_pb2.PublishVersionRequest,
         context: _ServicerContext,
     ) -> typing.Union[vendsight.protos.v1.operator_pb2.PublishVersionResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.PublishVersionResponse]]:
-        """Makes a version from uploaded blobs and releases it. The gate measures later rounds against it."""
+        """Makes a version from uploaded blobs and starts its rollout. The gate measures later rounds against it."""
 
     @abc.abstractmethod
     def ListVersions(
@@ -289,7 +517,7 @@ class OperatorServiceServicer(metaclass=abc.ABCMeta):
         request: vendsight.protos.v1.operator_pb2.PromoteVersionRequest,
         context: _ServicerContext,
     ) -> typing.Union[vendsight.protos.v1.operator_pb2.PromoteVersionResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.PromoteVersionResponse]]:
-        """Releases any version, whatever the gate said."""
+        """Starts any version's rollout, whatever the gate said. FAILED_PRECONDITION if it was rolled back, unless forced."""
 
     @abc.abstractmethod
     def RollBack(
@@ -297,7 +525,23 @@ class OperatorServiceServicer(metaclass=abc.ABCMeta):
         request: vendsight.protos.v1.operator_pb2.RollBackRequest,
         context: _ServicerContext,
     ) -> typing.Union[vendsight.protos.v1.operator_pb2.RollBackResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.RollBackResponse]]:
-        """Releases again what ran before; each call goes one further back. FAILED_PRECONDITION at the first."""
+        """Ends the rollout under way, or else releases again what ran before. FAILED_PRECONDITION if nothing did."""
+
+    @abc.abstractmethod
+    def ListRollouts(
+        self,
+        request: vendsight.protos.v1.operator_pb2.ListRolloutsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[vendsight.protos.v1.operator_pb2.ListRolloutsResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.ListRolloutsResponse]]:
+        """Lists rollouts, oldest first."""
+
+    @abc.abstractmethod
+    def SteerRollout(
+        self,
+        request: vendsight.protos.v1.operator_pb2.SteerRolloutRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[vendsight.protos.v1.operator_pb2.SteerRolloutResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.SteerRolloutResponse]]:
+        """Pauses the rollout under way, or approves or resumes it. FAILED_PRECONDITION if there is none."""
 
     @abc.abstractmethod
     def StartRound(
@@ -387,4 +631,52 @@ class OperatorServiceServicer(metaclass=abc.ABCMeta):
     ) -> typing.Union[vendsight.protos.v1.operator_pb2.UpdateProductResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.UpdateProductResponse]]:
         """Changes the fields that are set. Devices hear of it at once, whatever version they run."""
 
+    @abc.abstractmethod
+    def ListVisits(
+        self,
+        request: vendsight.protos.v1.operator_pb2.ListVisitsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[vendsight.protos.v1.operator_pb2.ListVisitsResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.ListVisitsResponse]]:
+        """Lists visits, oldest first."""
+
+    @abc.abstractmethod
+    def CorrectVisit(
+        self,
+        request: vendsight.protos.v1.operator_pb2.CorrectVisitRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[vendsight.protos.v1.operator_pb2.CorrectVisitResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.CorrectVisitResponse]]:
+        """Settles a basket, which then enters the feed. A later correction replaces an earlier one."""
+
 def add_OperatorServiceServicer_to_server(servicer: OperatorServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
+
+class FeedServiceStub:
+    """For billing systems and operators."""
+
+    def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
+    FollowBaskets: grpc.UnaryStreamMultiCallable[
+        vendsight.protos.v1.operator_pb2.FollowBasketsRequest,
+        vendsight.protos.v1.operator_pb2.FollowBasketsResponse,
+    ]
+    """Sends every final basket after a position, in order. A correction comes as a higher revision of the same visit."""
+
+class FeedServiceAsyncStub:
+    """For billing systems and operators."""
+
+    FollowBaskets: grpc.aio.UnaryStreamMultiCallable[
+        vendsight.protos.v1.operator_pb2.FollowBasketsRequest,
+        vendsight.protos.v1.operator_pb2.FollowBasketsResponse,
+    ]
+    """Sends every final basket after a position, in order. A correction comes as a higher revision of the same visit."""
+
+class FeedServiceServicer(metaclass=abc.ABCMeta):
+    """For billing systems and operators."""
+
+    @abc.abstractmethod
+    def FollowBaskets(
+        self,
+        request: vendsight.protos.v1.operator_pb2.FollowBasketsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[vendsight.protos.v1.operator_pb2.FollowBasketsResponse], collections.abc.AsyncIterator[vendsight.protos.v1.operator_pb2.FollowBasketsResponse]]:
+        """Sends every final basket after a position, in order. A correction comes as a higher revision of the same visit."""
+
+def add_FeedServiceServicer_to_server(servicer: FeedServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

@@ -1,6 +1,7 @@
 """The services that cabinets call."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
@@ -10,6 +11,9 @@ from vendsight.protos.v1 import device_pb2_grpc
 from vendsight.server.rpc.desired import DesiredState
 from vendsight.server.rpc.guard import caller
 from vendsight.server.store.home import Home
+
+_LEAST_HEARTBEAT_SECONDS = 0.1
+_DOWNLOAD_CHUNK = 64 << 10  # what a poor link can finish
 
 
 class EnrollmentService(device_pb2_grpc.EnrollmentServiceServicer):
@@ -27,31 +31,53 @@ class DeviceService(device_pb2_grpc.DeviceServiceServicer):
     def UploadSamples(self, request: pb.UploadSamplesRequest, context: Any) -> pb.UploadSamplesResponse:
         return self._home.samples.add(caller.get().id, request.samples)
 
+    def UploadVisit(self, request: pb.UploadVisitRequest, context: Any) -> pb.UploadVisitResponse:
+        self._home.visits.add(caller.get().id, request)
+        return pb.UploadVisitResponse()
+
+    def RenewCertificate(self, request: pb.RenewCertificateRequest, context: Any) -> pb.RenewCertificateResponse:
+        return pb.RenewCertificateResponse(
+            certificate=self._home.devices.renew(caller.get(), request.certificate_request)
+        )
+
     def DownloadFile(self, request: pb.DownloadFileRequest, context: Any) -> Iterator[pb.DownloadFileResponse]:
-        for chunk in read_chunks(self._home.versions.edge_file(request.version, request.name), request.offset):
+        for chunk in read_chunks(self._home.edge_files.patch(request), request.offset, _DOWNLOAD_CHUNK):
             yield pb.DownloadFileResponse(chunk=chunk)
 
     async def Sync(
         self, request_iterator: AsyncIterator[pb.SyncRequest], context: Any
     ) -> AsyncIterator[pb.SyncResponse]:
-        device_id, sent = caller.get().id, None
-        listening = asyncio.ensure_future(self._record_heartbeats(device_id, request_iterator))
+        identity, news = caller.get(), asyncio.Event()
+        if (first := await anext(request_iterator, None)) is None:
+            return
+        listening = asyncio.ensure_future(self._record_heartbeats(identity.id, first, request_iterator))
+        listening.add_done_callback(lambda _: news.set())
+        self._desired.listeners.add(news)
+        told = None
         try:
-            while True:
-                change = asyncio.ensure_future(self._desired.differs_from(sent))
-                try:
-                    await asyncio.wait([listening, change], return_when=asyncio.FIRST_COMPLETED)
-                finally:
-                    change.cancel()
-                if change.done() and not change.cancelled():
-                    await asyncio.to_thread(self._home.devices.check_admitted, device_id)
-                    yield (sent := change.result())
-                if listening.done():
-                    listening.result()
-                    return
+            while not listening.done():
+                news.clear()
+                if not (plan := self._desired.plan).admits(identity):
+                    await asyncio.to_thread(self._home.devices.admit, identity)
+                if (essence := plan.essence_for(identity, first.status.bundle_format)) != told:
+                    told = essence
+                    yield plan.state_for(identity, first.status.bundle_format)
+                await news.wait()
+            listening.result()
         finally:
+            self._desired.listeners.discard(news)
             listening.cancel()
 
-    async def _record_heartbeats(self, device_id: str, heartbeats: AsyncIterator[pb.SyncRequest]) -> None:
-        async for heartbeat in heartbeats:
-            await asyncio.to_thread(self._home.devices.record_heartbeat, device_id, heartbeat.status)
+    async def _record_heartbeats(
+        self, device_id: str, first: pb.SyncRequest, rest: AsyncIterator[pb.SyncRequest]
+    ) -> None:
+        heartbeat: pb.SyncRequest | None = first
+        heard_at = time.time()
+        try:
+            while heartbeat is not None:
+                await asyncio.to_thread(self._home.devices.record_heartbeat, device_id, heartbeat.status)
+                heard_at = time.time()
+                await asyncio.sleep(_LEAST_HEARTBEAT_SECONDS)
+                heartbeat = await anext(rest, None)
+        finally:
+            await asyncio.to_thread(self._home.devices.record_leaving, device_id, heard_at)

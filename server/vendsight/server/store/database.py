@@ -1,47 +1,63 @@
-"""Opening the database, and its two kinds of transaction."""
+"""Opening the database, and its kinds of transaction."""
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import URL, Column, Connection, Row, Select, create_engine, event
-from sqlalchemy.exc import DatabaseError
+from sqlalchemy import URL, Column, Connection, Row, Select, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, DatabaseError
 
 from vendsight.core.errors import InputError, StateError
 
 PAGE = 500
+_FLEET_LOCK = 0x76656E64
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
-        path.touch(0o600)
-        self._engine = create_engine(URL.create("sqlite", database=str(path)), pool_size=8, max_overflow=-1)
+    """Writes take turns, on every replica, so that rules can be checked by reading first."""
+
+    def __init__(self, location: Path | str, revision: str | None = "head") -> None:
+        url = _url(location)
+        self.is_sqlite = url.drivername == "sqlite"
+        self._engine = create_engine(
+            url, pool_size=8, max_overflow=24, pool_pre_ping=not self.is_sqlite, hide_parameters=True
+        )
         self._writer = threading.Lock()  # SQLite's own wait for the write lock is a slow poll
-        event.listen(self._engine, "connect", _configure)
+        if self.is_sqlite:
+            event.listen(self._engine, "connect", _configure)
+        name = url.database if self.is_sqlite else url.render_as_string(hide_password=True).partition("?")[0]
         try:
             with self.write() as connection:
-                command.upgrade(migration_config(connection), "head")
+                if revision:
+                    command.upgrade(migration_config(connection), revision)
         except CommandError as error:
-            raise StateError(f"{path} was written by a newer Vendsight ({error})") from None
+            raise StateError(f"{name} was written by a newer Vendsight ({error})") from None
         except DatabaseError as error:
-            raise StateError(f"{path} cannot be opened: {error.orig}") from None
+            raise StateError(f"{name} cannot be opened: {error.orig}") from None
 
     @contextmanager
-    def read(self) -> Iterator[Connection]:
+    def read(self, snapshot: bool = False) -> Iterator[Connection]:
+        """With `snapshot`, every query sees the same moment. On SQLite they always do."""
         with self._engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN")
+            if self.is_sqlite or snapshot:
+                connection.exec_driver_sql(
+                    "BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+                )
             yield connection
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
-        """Takes the write lock at once: a transaction that reads first and then writes fails without waiting."""
-        with self._writer, self._engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+    def write(self, own_rows: bool = False) -> Iterator[Connection]:
+        """`own_rows` is for one device's uploads and heartbeats, which on PostgreSQL need wait for no others."""
+        with self._writer if self.is_sqlite or not own_rows else nullcontext(), self._engine.begin() as connection:
+            if self.is_sqlite:  # at once: a transaction that reads first and then writes fails without waiting
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            elif not own_rows:
+                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_FLEET_LOCK})")
             yield connection
 
     def close(self) -> None:
@@ -54,14 +70,34 @@ def migration_config(connection: Connection) -> Config:
     return config
 
 
-def read_page(connection: Connection, query: Select[Any], key: Column[Any], token: str) -> tuple[list[Row[Any]], str]:
+def read_page(
+    connection: Connection,
+    query: Select[Any],
+    key: Column[Any],
+    token: str,
+    newest_first: bool = False,
+    size: int = PAGE,
+) -> tuple[list[Row[Any]], str]:
     """The rows whose key follows the token, and the token for the next page."""
     if token:
         if key.type.python_type is int and not (token.isdecimal() and len(token) < 18):
             raise InputError("the page token is not one that this list gave")
-        query = query.where(key > key.type.python_type(token))
-    rows = list(connection.execute(query.order_by(key).limit(PAGE)))
-    return rows, str(rows[-1]._mapping[key]) if len(rows) == PAGE else ""
+        last = key.type.python_type(token)
+        query = query.where(key < last if newest_first else key > last)
+    rows = list(connection.execute(query.order_by(key.desc() if newest_first else key).limit(size)))
+    return rows, str(rows[-1]._mapping[key]) if len(rows) == size else ""
+
+
+def _url(location: Path | str) -> URL:
+    if isinstance(location, Path):
+        location.touch(0o600)
+        return URL.create("sqlite", database=str(location))
+    try:
+        if (url := make_url(location)).drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+            return url.set(drivername="postgresql+psycopg")
+    except (ArgumentError, ValueError):
+        pass
+    raise InputError("expected the database as postgresql://USER:PASSWORD@HOST/NAME")
 
 
 def _configure(connection: Any, _: object) -> None:

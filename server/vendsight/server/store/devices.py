@@ -1,31 +1,36 @@
-"""Tokens, enrolment and the devices' last word."""
+"""Tokens, enrolment, certificates and the devices' last word."""
 
 import secrets
 import time
+from typing import Any
 
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, Row, insert, select, update
 
 from vendsight.core.errors import InputError, NotFoundError, StateError, TrustError
 from vendsight.protos.v1.device_pb2 import DeviceStatus, EnrollResponse
-from vendsight.protos.v1.operator_pb2 import CreateTokenResponse, Device, ListDevicesResponse
+from vendsight.protos.v1.operator_pb2 import CreateTokenResponse
 from vendsight.server.authority import Authority, Identity, Role
-from vendsight.server.store.database import Database, read_page
-from vendsight.server.store.schema import devices, tokens
+from vendsight.server.store.database import Database
+from vendsight.server.store.events import record
+from vendsight.server.store.facts import announce
+from vendsight.server.store.keys import signing_key
+from vendsight.server.store.schema import days, devices, tokens
 from vendsight.server.store.text import one_line
 from vendsight.server.store.times import timestamp
 
-_MAX_STATUS_BYTES = 4096
+_MAX_STATUS_BYTES = 128 << 10
 _MAX_LIFETIME = 366 * 86400
+ONLINE_SECONDS = 300  # since the last heartbeat; agents send one at least every 120
 
 
 class Devices:
     def __init__(self, database: Database, authority: Authority) -> None:
         self._database, self._authority = database, authority
 
-    def create_token(self, name: str, lifetime_seconds: float, address: str) -> CreateTokenResponse:
+    def create_token(self, name: str, lifetime_seconds: float, address: str, author: str) -> CreateTokenResponse:
         if not 0 < lifetime_seconds <= _MAX_LIFETIME:
             raise InputError("a token's lifetime must be positive, and at most a year")
         token_id, expires_at = secrets.token_hex(8), time.time() + lifetime_seconds
@@ -33,6 +38,7 @@ class Devices:
         with self._database.write() as connection:
             _check_name_is_free(connection, name)
             connection.execute(insert(tokens).values(id=token_id, name=name, expires_at=expires_at))
+            record(connection, author, "invited", name)
         token = self._authority.issue(Identity(Role.TOKEN, token_id), address).to_token()
         return CreateTokenResponse(token=token, address=address, expires_at=timestamp(expires_at))
 
@@ -43,57 +49,85 @@ class Devices:
         with self._database.write() as connection:
             token = connection.execute(select(tokens).where(tokens.c.id == token_id)).first()
             device = connection.execute(select(devices).where(devices.c.id == token_id)).first()
-            if device and (device.public_key != key_bytes or device.revoked):
+            if device and (device.public_key != key_bytes or device.revoked or device.generation):
                 raise TrustError("this token has been used; `vendsight fleet token` makes another")
             if not token or (not device and token.expires_at < time.time()):
                 raise TrustError("this token has expired; `vendsight fleet token` makes another")
             if not device:
                 _check_name_is_free(connection, token.name)
-                row = {"id": token_id, "name": token.name, "public_key": key_bytes, "enrolled_at": time.time()}
-                connection.execute(insert(devices).values(**row, revoked=False, samples=0))
-        return EnrollResponse(
-            device_id=token_id,
-            name=token.name,
-            certificate=self._authority.certify(Identity(Role.DEVICE, token_id), key).encode(),
-            release_key=self._authority.release_key.public_key().public_bytes_raw(),
-        )
+                row = {
+                    "id": token_id,
+                    "name": token.name,
+                    "public_key": key_bytes,
+                    "revoked": False,
+                    "connected": False,
+                }
+                times = dict.fromkeys(["enrolled_at", "certified_at"], time.time())
+                connection.execute(insert(devices).values(**row, **times, samples=0, generation=0))
+                announce(connection)
+            release_key = signing_key(connection)[0].public_key().public_bytes_raw()
+        certificate = self._authority.certify(Identity(Role.DEVICE, token_id), key).encode()
+        return EnrollResponse(device_id=token_id, name=token.name, certificate=certificate, release_key=release_key)
 
-    def check_admitted(self, device_id: str) -> None:
+    def renew(self, identity: Identity, certificate_request: bytes) -> bytes:
+        """Nothing is stored until the new certificate is used, so a lost answer does no harm."""
+        renewed = Identity(Role.DEVICE, identity.id, identity.generation + 1)
+        return self._authority.certify(renewed, _requested_key(certificate_request)).encode()
+
+    def admit(self, identity: Identity) -> None:
+        """The first use of a renewed certificate ends every older one."""
         with self._database.read() as connection:
-            revoked = connection.scalar(select(devices.c.revoked).where(devices.c.id == device_id))
-        if revoked is not False:
-            raise TrustError("this device has been revoked" if revoked else "this device is not enrolled")
+            row = connection.execute(select(devices.c.revoked, devices.c.generation).filter_by(id=identity.id)).first()
+        if row is None or row.revoked:
+            raise TrustError("this device has been revoked" if row else "this device is not enrolled")
+        if identity.generation < row.generation:
+            raise TrustError("this certificate has been replaced by a newer one; was the device's disk copied?")
+        if identity.generation > row.generation:
+            with self._database.write() as connection:
+                newer = {"generation": identity.generation, "certified_at": time.time()}
+                connection.execute(update(devices).where(devices.c.id == identity.id).values(newer))
+                announce(connection)
 
     def record_heartbeat(self, device_id: str, status: DeviceStatus) -> None:
-        self.check_admitted(device_id)
         if status.ByteSize() > _MAX_STATUS_BYTES:
             raise InputError(f"a status may hold at most {_MAX_STATUS_BYTES} bytes")
-        with self._database.write() as connection:
-            news = {"last_seen": time.time(), "status": status.SerializeToString()}
+        news = {"last_seen": time.time(), "connected": True, "status": status.SerializeToString()}
+        day = {"day": int(time.time() // 86400), "device_id": device_id}
+        figures = {
+            "objects": status.objects_today,
+            "uncertain": status.uncertain_today,
+            "sent_bytes": status.sent_bytes_today,
+        }
+        with self._database.write(own_rows=True) as connection:
             connection.execute(update(devices).where(devices.c.id == device_id).values(news))
+            if any(figures.values()) and not connection.execute(update(days).filter_by(**day).values(figures)).rowcount:
+                connection.execute(insert(days).values(day | figures))
 
-    def revoke(self, id_or_name: str) -> None:
+    def record_leaving(self, device_id: str, last_heard: float) -> None:
+        """Unless it has been heard since, on a new stream."""
+        with self._database.write(own_rows=True) as connection:
+            leaving = update(devices).where(devices.c.id == device_id, devices.c.last_seen <= last_heard)
+            connection.execute(leaving.values(connected=False))
+
+    def revoke(self, id_or_name: str, author: str) -> None:
         with self._database.write() as connection:
-            for column in (devices.c.id, devices.c.name):
-                if connection.execute(update(devices).where(column == id_or_name).values(revoked=True)).rowcount:
-                    return
-        raise NotFoundError(f"no device has the id or name {id_or_name!r}")
+            device = find_device(connection, id_or_name)
+            connection.execute(update(devices).where(devices.c.id == device.id).values(revoked=True))
+            record(connection, author, "revoked", device.name)
+            announce(connection)
 
-    def page(self, token: str) -> ListDevicesResponse:
-        with self._database.read() as connection:
-            rows, next_token = read_page(connection, select(devices), devices.c.id, token)
-        listed = [
-            Device(
-                id=row.id,
-                name=row.name,
-                revoked=row.revoked,
-                last_seen=row.last_seen and timestamp(row.last_seen),
-                status=DeviceStatus.FromString(row.status or b""),
-                samples=row.samples,
-            )
-            for row in rows
-        ]
-        return ListDevicesResponse(devices=listed, next_page_token=next_token)
+
+def is_online(device: Row[Any]) -> bool:
+    return device.connected and not device.revoked and time.time() - device.last_seen < ONLINE_SECONDS
+
+
+def find_device(connection: Connection, id_or_name: str) -> Row[Any]:
+    """Of namesakes, the one that is not revoked."""
+    wanted = one_line(id_or_name, "a device's name")
+    query = select(devices).where((devices.c.id == wanted) | (devices.c.name == wanted)).order_by(devices.c.revoked)
+    if (row := connection.execute(query).first()) is None:
+        raise NotFoundError(f"no device has the id or name {wanted!r}")
+    return row
 
 
 def _check_name_is_free(connection: Connection, name: str) -> None:

@@ -14,3 +14,12 @@ def read_fact(connection: Connection, name: str) -> dict[str, Any]:
 def write_fact(connection: Connection, name: str, value: dict[str, Any]) -> None:
     if not connection.execute(update(facts).where(facts.c.name == name).values(value=value)).rowcount:
         connection.execute(insert(facts).values(name=name, value=value))
+
+
+def read_epoch(connection: Connection) -> int:
+    return read_fact(connection, "epoch").get("number", 0)
+
+
+def announce(connection: Connection, at_least: int = 0) -> None:
+    """Something that devices follow has changed. Every replica notices the new number, and releases carry it."""
+    write_fact(connection, "epoch", {"number": max(read_epoch(connection) + 1, at_least)})

@@ -10,6 +10,7 @@ from vendsight.core.errors import InputError, NotFoundError
 from vendsight.protos.v1 import sample_pb2 as pb
 from vendsight.protos.v1.operator_pb2 import ReviewGroup
 from vendsight.server.store.database import PAGE, Database
+from vendsight.server.store.events import record
 from vendsight.server.store.sample_rules import checked_label
 from vendsight.server.store.samples import LISTING, to_stored
 from vendsight.server.store.schema import QUEUED, TEACHING, labels, products, samples
@@ -85,6 +86,8 @@ def review(connection: Connection, answers: Mapping[int, pb.Label], author: str)
         changes[number] = {"reviewed": True, "teacher_was_right": _agrees(row, stored), **kept}
     set_labels(connection, given)
     update_samples(connection, changes)
+    if changes:
+        record(connection, author, "labelled", f"samples {', '.join(map(str, changes))}")
 
 
 def set_labels(connection: Connection, given: Mapping[int, pb.Label | None]) -> None:

@@ -13,6 +13,8 @@ from vendsight.protos.v1.operator_pb2 import AddProductRequest, ListProductsResp
 from vendsight.protos.v1.sample_pb2 import LABEL_KIND_PRODUCT, Label, Product
 from vendsight.server.store.blobs import BlobFolder
 from vendsight.server.store.database import PAGE, Database, read_page
+from vendsight.server.store.events import record
+from vendsight.server.store.facts import announce
 from vendsight.server.store.labels import read_group, review
 from vendsight.server.store.schema import photos, products
 from vendsight.server.store.text import one_line
@@ -24,10 +26,6 @@ _MOST_PHOTOS = 200
 class Products:
     def __init__(self, database: Database, blobs: BlobFolder) -> None:
         self._database, self._blobs = database, blobs
-
-    def all(self) -> list[Product]:
-        with self._database.read() as connection:
-            return [_to_wire(row) for row in connection.execute(select(products).order_by(products.c.id))]
 
     def page(self, token: str) -> ListProductsResponse:
         with self._database.read() as connection:
@@ -47,6 +45,8 @@ class Products:
             added = connection.execute(insert(products).values(row).returning(products)).one()
             self._add_photos(connection, added.id, request.photos)
             review(connection, dict.fromkeys(numbers, Label(kind=LABEL_KIND_PRODUCT, name=name)), author)
+            record(connection, author, "added the product", name)
+            announce(connection)
         return _to_wire(added)
 
     def change(self, request: UpdateProductRequest, author: str) -> Product:
@@ -63,6 +63,8 @@ class Products:
                 "retired": retired,
                 "wants_round": row.wants_round or bool(request.photos),
             }
+            record(connection, author, "changed the product", row.name)
+            announce(connection)
             changing = update(products).where(products.c.id == row.id).values(values)
             return _to_wire(connection.execute(changing.returning(products)).one())
 
@@ -79,6 +81,10 @@ class Products:
             connection.execute(insert(photos).values(product=product, sha256=image.sha256, details=details))
 
 
+def all_products(connection: Connection) -> list[Product]:
+    return [_to_wire(row) for row in connection.execute(select(products).order_by(products.c.id))]
+
+
 def register_classes(connection: Connection, class_names: Iterable[str]) -> None:
     """Give a published bundle's classes their places in the catalogue."""
     known = {row.class_name: row.name for row in connection.execute(select(products))}
@@ -92,7 +98,9 @@ def register_classes(connection: Connection, class_names: Iterable[str]) -> None
 
 def find_product(connection: Connection, text: str) -> Row[Any]:
     for column in (products.c.name, products.c.sku, products.c.class_name):
-        if row := connection.execute(select(products).where(column == unicodedata.normalize("NFC", text))).first():
+        if row := connection.execute(
+            select(products).where(column == unicodedata.normalize("NFC", text).replace("\0", ""))
+        ).first():
             return row
     raise NotFoundError(f"no product has the name or SKU {text[:200]!r}")
 

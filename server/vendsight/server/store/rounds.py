@@ -11,8 +11,11 @@ from vendsight.core.errors import NotFoundError, StateError
 from vendsight.protos.v1 import operator_pb2 as pb
 from vendsight.protos.v1.trainer_pb2 import Assignment, Lease, PublishCandidateResponse, Verdict
 from vendsight.server.config import RoundSettings
+from vendsight.server.rollout.rollouts import OPEN as OPEN_ROLLOUT
+from vendsight.server.rollout.rollouts import Rollouts
 from vendsight.server.store.basis import read_basis
 from vendsight.server.store.database import Database, read_page
+from vendsight.server.store.events import record
 from vendsight.server.store.facts import read_fact
 from vendsight.server.store.labels import count_new_labels
 from vendsight.server.store.schema import labels, products, releases, rounds, samples
@@ -28,24 +31,24 @@ _OPEN = select(rounds).where(rounds.c.is_open)
 
 
 class Rounds:
-    def __init__(self, database: Database, versions: Versions, settings: RoundSettings) -> None:
-        self._database, self._versions, self._settings = database, versions, settings
+    def __init__(self, database: Database, versions: Versions, rollouts: Rollouts, settings: RoundSettings) -> None:
+        self._database, self._versions, self._rollouts, self._settings = database, versions, rollouts, settings
 
     def open_if_due(self) -> None:
         with self._database.write() as connection:
-            if newest_release(connection) is None or connection.execute(_OPEN).first():
+            if newest_release(connection) is None or any(connection.execute(q).first() for q in (_OPEN, OPEN_ROLLOUT)):
                 return
             seen = connection.scalar(select(func.max(rounds.c.last_label))) or 0
             enough = self._settings.min_new_labels
             if count_new_labels(connection, seen, enough) >= enough or connection.scalar(_NEW_PRODUCT):
                 _open(connection, "schedule")
 
-    def start(self) -> pb.Round:
+    def start(self, author: str) -> pb.Round:
         with self._database.write() as connection:
             require_release(connection)
             if not (connection.scalar(select(samples.c.number).limit(1)) or connection.scalar(_NEW_PRODUCT)):
                 raise StateError("there is nothing to learn from yet: no cabinet has sent a sample")
-            return _to_wire(connection.execute(_OPEN).first() or _open(connection, "operator"))
+            return _to_wire(connection.execute(_OPEN).first() or _open(connection, author))
 
     def claim(self) -> Assignment | None:
         with self._database.write() as connection:
@@ -96,9 +99,15 @@ class Rounds:
             candidate = self._versions.add(connection, manifest_sha256, parent=parent.number, **lineage)
             released, reason = verdict.passed, verdict.reason
             if released and (current := require_release(connection).version) != parent.number:
-                released, reason = False, f"An operator released version {current} while this round ran. {reason}"
+                released, reason = False, f"The fleet moved to version {current} while this round ran. {reason}"
+            elif (
+                released
+                and (rollout := connection.execute(OPEN_ROLLOUT).first())
+                and not rollout.author.startswith("round ")
+            ):
+                released, reason = False, f"An operator's version {rollout.version} is rolling out. {reason}"
             if released:
-                self._versions.release(connection, candidate, f"round {row.number}")
+                self._rollouts.begin(connection, candidate, f"round {row.number}", by_round=True)
             state = pb.ROUND_STATE_RELEASED if released else pb.ROUND_STATE_REFUSED
             _close(connection, row, state, reason, candidate=candidate, verdict=verdict.SerializeToString())
         return PublishCandidateResponse(version=candidate, released=released)
@@ -107,9 +116,9 @@ class Rounds:
         with self._database.read() as connection:
             return _to_wire(_read(connection, number))
 
-    def page(self, token: str) -> pb.ListRoundsResponse:
+    def page(self, token: str, newest_first: bool = False, size: int = 100) -> pb.ListRoundsResponse:
         with self._database.read() as connection:
-            rows, next_token = read_page(connection, select(rounds), rounds.c.number, token)
+            rows, next_token = read_page(connection, select(rounds), rounds.c.number, token, newest_first, size)
         return pb.ListRoundsResponse(rounds=map(_to_wire, rows), next_page_token=next_token)
 
     def _lease_end(self) -> float:
@@ -124,7 +133,7 @@ def _open(connection: Connection, opened_by: str) -> Row[Any]:
     row = {"state": pb.ROUND_STATE_WAITING, "is_open": True, "attempts": 0, "last_label": _last_label(connection)}
     opening = insert(rounds).values(**row, opened_by=opened_by, opened_at=time.time())
     opened = connection.execute(opening.returning(rounds)).one()
-    log.info("Round %d opened by the %s.", opened.number, opened_by)
+    record(connection, opened_by, "opened", f"round {opened.number}")
     return opened
 
 

@@ -1,11 +1,13 @@
 """What makes a sample or a label acceptable, and which samples are held out. No I/O."""
 
 import difflib
+import io
 import unicodedata
 from collections.abc import Mapping
 
+from PIL.JpegImagePlugin import JpegImageFile
+
 from vendsight.core.errors import InputError
-from vendsight.core.images import decode_image
 from vendsight.protos.v1.sample_pb2 import (
     LABEL_KIND_FRAME,
     LABEL_KIND_NOT_A_PRODUCT,
@@ -30,9 +32,13 @@ def is_held_out(family: int) -> bool:
     return family // _BLOCK % _EVERY == 2
 
 
+def check_id(made_on_device: str) -> None:
+    if not 0 < len(made_on_device) <= 64 or not made_on_device.isprintable():
+        raise InputError("the id must have 1 to 64 printable characters")
+
+
 def check_sample(sample: Sample) -> None:
-    if not 0 < len(sample.id) <= 64:
-        raise InputError("the id must have 1 to 64 characters")
+    check_id(sample.id)
     details = _MAX_FRAME_DETAIL_BYTES if sample.whole_frame else _MAX_DETAIL_BYTES
     if len(sample.jpeg) > MAX_JPEG_BYTES or sample.ByteSize() - len(sample.jpeg) > details:
         raise InputError(f"a sample may hold {MAX_JPEG_BYTES} bytes of JPEG and {details} of geometry")
@@ -48,9 +54,13 @@ def check_sample(sample: Sample) -> None:
         raise InputError("detections must lie inside the frame, with a confidence from 0 to 1")
     if not 0 <= sample.captured_at.seconds < 2**37 or not 0 <= sample.captured_at.nanos < 10**9:
         raise InputError("the capture time is out of range")
-    if not sample.jpeg.startswith(b"\xff\xd8"):
-        raise InputError("the crop is not a JPEG")
-    decode_image(sample.jpeg, "the crop", _MAX_CROP_PIXELS)
+    # Only the header is read: decoding would take most of an upload's time, and trainers skip what will not decode.
+    try:
+        width, height = JpegImageFile(io.BytesIO(jpeg := sample.jpeg)).size
+    except (OSError, SyntaxError, ValueError):
+        raise InputError("the crop is not a JPEG") from None
+    if width * height > _MAX_CROP_PIXELS or not jpeg.endswith(b"\xff\xd9"):
+        raise InputError(f"the crop is cut short, or has more than {_MAX_CROP_PIXELS:,} pixels")
 
 
 def checked_label(label: Label, sample: Sample, class_names: Mapping[str, str]) -> Label:

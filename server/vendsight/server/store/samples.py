@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
-from sqlalchemy import Connection, Row, func, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, func, insert, select, update
+from sqlalchemy.dialects import postgresql, sqlite
 
 from vendsight.core.errors import InputError, NotFoundError
 from vendsight.protos.v1.device_pb2 import UploadSamplesResponse
@@ -20,6 +21,14 @@ MAX_BATCH = 256
 _MESSAGE_BYTES = 3 << 20
 
 _JPEG_BYTES = select(func.length(crops.c.jpeg)).where(crops.c.sample == samples.c.number).scalar_subquery()
+_ADDING = {
+    name: dialect.insert(samples).on_conflict_do_nothing().returning(samples.c.id, samples.c.number)
+    for name, dialect in (("sqlite", sqlite), ("postgresql", postgresql))
+}
+_ADDING_CROPS = insert(crops)
+_COUNTING = (
+    update(devices).where(devices.c.id == bindparam("device")).values(samples=devices.c.samples + bindparam("more"))
+)
 LISTING = select(samples, labels.c.details.label("label_details")).outerjoin(labels, labels.c.number == samples.c.label)
 
 
@@ -38,11 +47,9 @@ class Samples:
                 sound[sample.id] = sample
             except InputError as error:
                 refused[sample.id] = str(error)
-        with self._database.write() as connection:
-            mine = samples.c.device_id == device_id
-            known = set(connection.scalars(select(samples.c.id).where(mine, samples.c.id.in_(sound))))
-            if new := [sample for sample in sound.values() if sample.id not in known]:
-                _insert(connection, device_id, new)
+        if sound:
+            with self._database.write(own_rows=True) as connection:
+                insert_samples(connection, device_id, list(sound.values()))
         return UploadSamplesResponse(stored_ids=sound, refused=refused)
 
     def get(self, number: int) -> StoredSample:
@@ -78,20 +85,20 @@ class Samples:
                 yield [to_stored(row, by_number[row.number]) for row in fit]
 
 
-def _insert(connection: Connection, device_id: str, new: list[Sample]) -> None:
-    counting = update(devices).where(devices.c.id == device_id).values(samples=devices.c.samples + len(new))
-    connection.execute(counting)
-    rows = []
-    for sample in new:
-        details = Sample()
-        details.CopyFrom(sample)
-        details.ClearField("jpeg")
-        row = {"id": sample.id, "held_out": is_held_out(sample.family), "details": details.SerializeToString()}
+def insert_samples(connection: Connection, device_id: str, batch: Sequence[Sample]) -> dict[str, int]:
+    """The numbers, by id, of those that were not there yet."""
+    rows, common = [], {"device_id": device_id, "received_at": time.time(), "teaches": False, "reviewed": False}
+    jpegs = {sample.id: sample.jpeg for sample in batch}
+    for sample in batch:
+        sample.ClearField("jpeg")
+        row = {"id": sample.id, "held_out": is_held_out(sample.family), "details": sample.SerializeToString()}
         group = f"{device_id}-{sample.family}"  # until the teacher knows better
-        rows.append(row | {"worth": sample.worth or 0.5, "group_name": group, "lot": random.getrandbits(31)})
-    adding = insert(samples).values(device_id=device_id, received_at=time.time(), teaches=False, reviewed=False)
-    numbers = {row.id: row.number for row in connection.execute(adding.returning(samples.c.id, samples.c.number), rows)}
-    connection.execute(insert(crops), [{"sample": numbers[sample.id], "jpeg": sample.jpeg} for sample in new])
+        rows.append(common | row | {"worth": sample.worth or 0.5, "group_name": group, "lot": random.getrandbits(31)})
+    numbers = {row.id: row.number for row in connection.execute(_ADDING[connection.dialect.name], rows)} if rows else {}
+    if numbers:
+        connection.execute(_ADDING_CROPS, [{"sample": number, "jpeg": jpegs[key]} for key, number in numbers.items()])
+        connection.execute(_COUNTING, {"device": device_id, "more": len(numbers)})
+    return numbers
 
 
 def to_stored(row: Row[Any], jpeg: bytes = b"") -> StoredSample:

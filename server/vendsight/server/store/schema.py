@@ -1,4 +1,7 @@
-"""The tables. Times are seconds since 1970 by the server's clock. A change here needs a migration."""
+"""The tables. Times are seconds since 1970 by the server's clock. Numbers are never used again.
+
+A change here needs a migration.
+"""
 
 from sqlalchemy import (
     JSON,
@@ -30,6 +33,8 @@ metadata = MetaData(
     }
 )
 
+_NUMBER = BigInteger().with_variant(Integer, "sqlite")  # whose INTEGER has 64 bits, and alone can count up
+
 devices = Table(
     "devices",
     metadata,
@@ -38,6 +43,11 @@ devices = Table(
     Column("public_key", LargeBinary, nullable=False),
     Column("enrolled_at", Double, nullable=False),
     Column("revoked", Boolean, nullable=False),
+    Column("generation", Integer, nullable=False),  # of its certificate
+    Column("certified_at", Double, nullable=False),
+    Column("group_name", ForeignKey("groups.name")),
+    Column("pinned_version", ForeignKey("versions.number")),
+    Column("connected", Boolean, nullable=False),
     Column("samples", BigInteger, nullable=False),
     Column("last_seen", Double),
     Column("status", LargeBinary),  # a DeviceStatus message
@@ -54,13 +64,13 @@ tokens = Table(
 samples = Table(
     "samples",
     metadata,
-    Column("number", Integer, primary_key=True),
+    Column("number", _NUMBER, primary_key=True),
     Column("device_id", ForeignKey("devices.id"), nullable=False),
     Column("id", String(64), nullable=False),
     Column("received_at", Double, nullable=False),
     Column("held_out", Boolean, nullable=False),
     Column("details", LargeBinary, nullable=False),  # a Sample message, less its JPEG
-    Column("label", Integer),  # the number of the label in force
+    Column("label", _NUMBER),  # the number of the label in force
     Column("teaches", Boolean, nullable=False),  # whether rounds can use that label
     Column("reviewed", Boolean, nullable=False),  # whether a person gave it
     Column("suggestion", LargeBinary),  # the teacher's Suggestion message
@@ -69,6 +79,7 @@ samples = Table(
     Column("worth", Double, nullable=False),
     Column("lot", Integer, nullable=False),  # random, for drawing evenly from all of history
     UniqueConstraint("device_id", "id"),
+    sqlite_autoincrement=True,
 )
 
 
@@ -97,44 +108,49 @@ crops = Table(
 labels = Table(
     "labels",
     metadata,
-    Column("number", Integer, primary_key=True),
-    Column("sample", ForeignKey("samples.number"), nullable=False),
+    Column("number", _NUMBER, primary_key=True),
+    Column("sample", ForeignKey("samples.number"), nullable=False, index=True),
     Column("details", LargeBinary, nullable=False),  # a Label message
     Column("created_at", Double, nullable=False),
+    sqlite_autoincrement=True,
 )
 
 versions = Table(
     "versions",
     metadata,
-    Column("number", Integer, primary_key=True),
+    Column("number", _NUMBER, primary_key=True),
     Column("manifest_sha256", String(64), nullable=False),
     Column("manifest", LargeBinary, nullable=False),
     Column("parent", ForeignKey("versions.number")),
     Column("baseline_sha256", String(64), nullable=False),  # the published ancestor, or itself
     Column("dataset_sha256", String(64), nullable=False),
+    Column("offered", Boolean, nullable=False),  # whether devices may download it
+    Column("withdrawn", Text),  # why it was rolled back
+    Column("pruned", Boolean, nullable=False),  # whether retention has let its files go
     Column("created_at", Double, nullable=False),
+    sqlite_autoincrement=True,
 )
 
 releases = Table(
     "releases",
     metadata,
-    Column("sequence", Integer, primary_key=True),
+    Column("sequence", _NUMBER, primary_key=True),
     Column("version", ForeignKey("versions.number"), nullable=False),
-    Column("signed", LargeBinary, nullable=False),  # a SignedRelease message
     Column("fallback", ForeignKey("releases.sequence")),  # the release that a rollback would repeat
     Column("author", Text, nullable=False),
     Column("created_at", Double, nullable=False),
+    sqlite_autoincrement=True,
 )
 
 rounds = Table(
     "rounds",
     metadata,
-    Column("number", Integer, primary_key=True),
+    Column("number", _NUMBER, primary_key=True),
     Column("state", Integer, nullable=False),  # a RoundState
     Column("is_open", Boolean, unique=True),  # true or null, so that the database allows one open round
     Column("opened_by", Text, nullable=False),
     Column("opened_at", Double, nullable=False),
-    Column("last_label", Integer, nullable=False),  # labels after this one are new
+    Column("last_label", _NUMBER, nullable=False),  # labels after this one are new
     Column("attempts", Integer, nullable=False),
     Column("lease_id", String(32)),
     Column("lease_ends_at", Double),
@@ -143,27 +159,155 @@ rounds = Table(
     Column("progress", JSON),
     Column("verdict", LargeBinary),  # a Verdict message
     Column("reason", Text),
+    sqlite_autoincrement=True,
 )
 
 products = Table(
     "products",
     metadata,
-    Column("id", Integer, primary_key=True),
+    Column("id", _NUMBER, primary_key=True),
     Column("class_name", Text, nullable=False, unique=True),
     Column("name", Text, nullable=False, unique=True),
     Column("sku", Text, unique=True),
     Column("retired", Boolean, nullable=False),
     Column("wants_round", Boolean, nullable=False),  # it has pictures that no round has seen
+    sqlite_autoincrement=True,
 )
 
 photos = Table(
     "photos",
     metadata,
-    Column("number", Integer, primary_key=True),
+    Column("number", _NUMBER, primary_key=True),
     Column("product", ForeignKey("products.id"), nullable=False),
     Column("sha256", String(64), nullable=False),
     Column("details", LargeBinary, nullable=False),  # a BaseImage message
     UniqueConstraint("product", "sha256"),
+    sqlite_autoincrement=True,
+)
+
+groups = Table(
+    "groups",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("assortment", JSON, nullable=False),  # class names
+    Column("pinned_version", ForeignKey("versions.number")),
+)
+
+rollouts = Table(
+    "rollouts",
+    metadata,
+    Column("number", _NUMBER, primary_key=True),
+    Column("version", ForeignKey("versions.number"), nullable=False),
+    Column("state", Integer, nullable=False),  # a RolloutState
+    Column("is_open", Boolean, unique=True),  # true or null, as for rounds
+    Column("stage", Integer, nullable=False),
+    Column("chosen", JSON, nullable=False),  # device ids, and since when each is waited for
+    Column("author", Text, nullable=False),
+    Column("started_at", Double, nullable=False),
+    Column("stage_started_at", Double, nullable=False),  # or when it ended
+    Column("reason", Text),
+    sqlite_autoincrement=True,
+)
+
+patches = Table(
+    "patches",
+    metadata,
+    Column("target", String(64), primary_key=True),
+    Column("base", String(64), primary_key=True),
+    Column("sha256", String(64), nullable=False),
+)
+
+visits = Table(
+    "visits",
+    metadata,
+    Column("number", _NUMBER, primary_key=True),
+    Column("device_id", ForeignKey("devices.id"), nullable=False),
+    Column("id", String(64), nullable=False),
+    Column("received_at", Double, nullable=False, index=True),
+    Column("basket", LargeBinary, nullable=False),  # a Basket message, as last corrected
+    Column("needs_review", Boolean, nullable=False),
+    Column("revision", Integer, nullable=False),
+    Column("corrected_by", Text),
+    UniqueConstraint("device_id", "id"),
+    Index("ix_visits_review", "needs_review", "number"),
+    Index("ix_visits_device", "device_id", "number"),
+    sqlite_autoincrement=True,
+)
+
+evidence = Table(
+    "evidence",
+    metadata,
+    Column("sample", ForeignKey("samples.number"), primary_key=True),
+    Column("visit", ForeignKey("visits.number"), nullable=False, index=True),
+    Column("camera", Text, nullable=False),
+    Column("after", Boolean, nullable=False),
+)
+
+feed = Table(
+    "feed",
+    metadata,
+    Column("position", _NUMBER, primary_key=True),
+    Column("visit", ForeignKey("visits.number"), nullable=False, index=True),
+    Column("details", LargeBinary, nullable=False),  # a Visit message, as it then stood
+    sqlite_autoincrement=True,
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("number", _NUMBER, primary_key=True),
+    Column("at", Double, nullable=False),
+    Column("author", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("subject", Text, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+credentials = Table(
+    "credentials",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("role", Text, nullable=False),
+    Column("generation", Integer, nullable=False),
+)
+
+users = Table(
+    "users",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("role", Text, nullable=False),
+    Column("password", LargeBinary),  # a salt and its scrypt hash
+    Column("invitation", String(64)),  # the SHA-256 of its code
+    Column("invited_at", Double, nullable=False),
+    Column("failures", Integer, nullable=False),
+    Column("failed_at", Double),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("digest", String(64), primary_key=True),
+    Column("name", ForeignKey("users.name"), nullable=False),
+    Column("expires_at", Double, nullable=False),
+)
+
+claims = Table(
+    "claims",
+    metadata,
+    Column("group_name", String(80), primary_key=True),
+    Column("reviewer", Text, nullable=False),
+    Column("expires_at", Double, nullable=False),
+)
+
+# What cabinets saw, a row for each device and day, as they report it.
+days = Table(
+    "days",
+    metadata,
+    Column("day", Integer, primary_key=True),  # since 1970
+    Column("device_id", ForeignKey("devices.id"), primary_key=True),
+    Column("objects", BigInteger, nullable=False),
+    Column("uncertain", BigInteger, nullable=False),
+    Column("sent_bytes", BigInteger, nullable=False),
 )
 
 # Single values that need no table of their own.

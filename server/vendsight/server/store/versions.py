@@ -1,19 +1,15 @@
-"""Versions, and the releases that tell the fleet which to run."""
+"""Versions: bundles that the server holds."""
 
 import time
-from pathlib import Path
 from typing import Any
 
 from google.protobuf.message import DecodeError
-from sqlalchemy import Connection, Row, insert, select
+from sqlalchemy import Connection, Row, insert, select, update
 
-from vendsight.core.bundle import EDGE_FILES, MANIFEST, Manifest
+from vendsight.core.bundle import Manifest
 from vendsight.core.errors import InputError, NotFoundError, StateError
-from vendsight.core.releases import sign_release
 from vendsight.protos.v1.blob_pb2 import BaseDataset
-from vendsight.protos.v1.device_pb2 import Release, SignedRelease
 from vendsight.protos.v1.operator_pb2 import ListVersionsResponse, Version
-from vendsight.server.authority import Authority
 from vendsight.server.store.blobs import BlobFolder
 from vendsight.server.store.database import Database, read_page
 from vendsight.server.store.products import register_classes
@@ -39,65 +35,35 @@ def read_version(connection: Connection, number: int) -> Row[Any]:
     return version
 
 
-class Versions:
-    def __init__(self, database: Database, blobs: BlobFolder, authority: Authority) -> None:
-        self._database, self._blobs, self._authority = database, blobs, authority
+def offer(connection: Connection, number: int) -> None:
+    """Let devices download a version."""
+    if read_version(connection, number).pruned:
+        raise StateError(f"the files of version {number} have been deleted by retention; publish its bundle again")
+    connection.execute(update(versions).where(versions.c.number == number).values(offered=True))
 
-    def publish(self, manifest_sha256: str, dataset_sha256: str, author: str) -> int:
+
+class Versions:
+    def __init__(self, database: Database, blobs: BlobFolder) -> None:
+        self._database, self._blobs = database, blobs
+
+    def publish(self, manifest_sha256: str, dataset_sha256: str) -> int:
+        """The same bundle with the same data is the same version."""
         manifest = self._read_manifest(manifest_sha256)[1]
         self._check_dataset(dataset_sha256, manifest)
         lineage = {"baseline_sha256": manifest_sha256, "dataset_sha256": dataset_sha256, "parent": None}
         with self._database.write() as connection:
-            same = select(versions.c.number).filter_by(manifest_sha256=manifest_sha256, **lineage)
-            number = connection.scalar(same) or self.add(connection, manifest_sha256, **lineage)
             register_classes(connection, manifest.names)
-            self.release(connection, number, author)
-        return number
-
-    def promote(self, number: int, author: str) -> None:
-        with self._database.write() as connection:
-            self.release(connection, number, author)
-
-    def roll_back(self, author: str) -> int:
-        with self._database.write() as connection:
-            current = require_release(connection)
-            earlier = connection.execute(select(releases).where(releases.c.sequence == current.fallback)).first()
-            if earlier is None:
-                raise StateError(f"nothing ran before version {current.version}")
-            self._sign(connection, current.sequence + 1, earlier.version, earlier.fallback, author)
-        return earlier.version
+            same = select(versions.c.number).filter_by(manifest_sha256=manifest_sha256, pruned=False, **lineage)
+            return connection.scalar(same) or self.add(connection, manifest_sha256, **lineage)
 
     def add(self, connection: Connection, manifest_sha256: str, **lineage: Any) -> int:
         row = {"manifest_sha256": manifest_sha256, "manifest": self._read_manifest(manifest_sha256)[0], **lineage}
-        adding = insert(versions).values(**row, created_at=time.time())
+        adding = insert(versions).values(**row, created_at=time.time(), offered=False, pruned=False)
         return connection.execute(adding.returning(versions.c.number)).scalar_one()
 
-    def release(self, connection: Connection, number: int, author: str) -> None:
-        current = newest_release(connection)
-        if current is None:
-            self._sign(connection, 1, number, None, author)
-        else:  # Releasing the current version again makes devices that refused it try once more.
-            fallback = current.fallback if current.version == number else current.sequence
-            self._sign(connection, current.sequence + 1, number, fallback, author)
-
-    def desired(self) -> SignedRelease | None:
+    def page(self, token: str, newest_first: bool = False, size: int = 100) -> ListVersionsResponse:
         with self._database.read() as connection:
-            release = newest_release(connection)
-        return None if release is None else SignedRelease.FromString(release.signed)
-
-    def edge_file(self, number: int, name: str) -> Path:
-        """Devices get what they run and no more: no training weights, and no candidate that was never released."""
-        with self._database.read() as connection:
-            version = read_version(connection, number)
-            released = connection.scalar(select(releases.c.sequence).where(releases.c.version == number))
-        files = Manifest.parse(version.manifest).files
-        if not released or name not in (MANIFEST, *(files.keys() & EDGE_FILES)):
-            raise NotFoundError(f"version {number} has no such file for devices")
-        return self._blobs.path(version.manifest_sha256 if name == MANIFEST else files[name].sha256)
-
-    def page(self, token: str) -> ListVersionsResponse:
-        with self._database.read() as connection:
-            rows, next_token = read_page(connection, select(versions), versions.c.number, token)
+            rows, next_token = read_page(connection, select(versions), versions.c.number, token, newest_first, size)
             release = newest_release(connection)
         listed = []
         for row in rows:
@@ -111,17 +77,11 @@ class Versions:
                     current=release is not None and release.version == row.number,
                     metrics=manifest.metrics,
                     created_at=timestamp(row.created_at),
+                    withdrawn=row.withdrawn,
+                    weak_classes=manifest.weak_classes,
                 )
             )
         return ListVersionsResponse(versions=listed, next_page_token=next_token)
-
-    def _sign(self, connection: Connection, sequence: int, number: int, fallback: int | None, author: str) -> None:
-        order = Release(
-            sequence=sequence, version=number, manifest_sha256=read_version(connection, number).manifest_sha256
-        )
-        signed = sign_release(order, self._authority.release_key).SerializeToString()
-        row = {"sequence": sequence, "version": number, "signed": signed, "fallback": fallback, "author": author}
-        connection.execute(insert(releases).values(**row, created_at=time.time()))
 
     def _read_manifest(self, sha256: str) -> tuple[bytes, Manifest]:
         """A manifest all of whose files are here."""
@@ -144,4 +104,5 @@ class Versions:
         if not all(any(image.class_ids for image in split) for split in (dataset.train, dataset.val)):
             raise InputError("the base dataset needs labelled images for both training and validation")
         for image in (*dataset.train, *dataset.val):
-            self._blobs.path(image.sha256)
+            if not self._blobs.has(image.sha256):
+                raise NotFoundError(f"the image {image.sha256} has not been uploaded")

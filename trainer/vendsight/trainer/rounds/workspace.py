@@ -1,5 +1,6 @@
 """The folder in which a job's inputs and results pass between the worker and the process that does it."""
 
+import logging
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +9,15 @@ from typing import TypeVar
 import numpy as np
 from google.protobuf.message import Message
 
+from vendsight.core.errors import InputError
+from vendsight.core.images import decode_image
 from vendsight.core.progress import Progress
 from vendsight.core.transfer import Blobs
 from vendsight.protos.v1.blob_pb2 import BaseDataset, BaseImage
 from vendsight.protos.v1.sample_pb2 import StoredSample
 from vendsight.protos.v1.trainer_pb2 import Assignment, FetchSamplesResponse, Lesson
+
+log = logging.getLogger(__name__)
 
 M = TypeVar("M", bound=Message)
 
@@ -58,7 +63,16 @@ class Workspace:
         self.file(name).write_bytes(message.SerializeToString())
 
     def samples(self) -> list[StoredSample]:
-        return list(self.read("samples", FetchSamplesResponse).samples)
+        return [item for item in self.read("samples", FetchSamplesResponse).samples if _decodes(item)]
+
+
+def _decodes(stored: StoredSample) -> bool:
+    try:
+        decode_image(stored.sample.jpeg, f"sample {stored.number}")
+    except InputError as error:
+        log.warning("Left out %s", error)
+        return False
+    return True
 
 
 def _to_replay(images: list[BaseImage], seed: int) -> list[BaseImage]:

@@ -18,7 +18,7 @@ from vendsight.trainer.teacher.likeness import Gallery, Looks
 
 _CONFIDENT = 0.8  # the teacher never overrules the detector from here up
 _LIKELY = 0.5  # a neighbour from here up counts as a product
-_MOST_SHARED = 0.15
+_MOST_SHARED, _MOST_DISPUTED = 0.15, 0.8  # of a box, under products and under any detections
 _SIZE_TOLERANCE = 1.18  # on each side
 _ALIKE = 0.5
 _SPOT_CHECK = 20  # one answer in so many goes to a person too, to measure the teacher
@@ -26,10 +26,19 @@ _FADING = 0.6  # of worth, for each look-alike ahead in the queue
 
 
 def suggest(
-    samples: Sequence[pb.StoredSample], looks: Looks, gallery: Gallery, cutoffs: Cutoffs, names: list[str], sides: Array
+    samples: Sequence[pb.StoredSample],
+    looks: Looks,
+    middles: Looks,
+    gallery: Gallery,
+    cutoffs: Cutoffs,
+    names: list[str],
+    sides: Array,
 ) -> dict[int, pb.Suggestion]:
-    """`sides` is (classes, 2): each product's usual short and long side, as shares of the frame's long side."""
-    form, identity = gallery.form(looks).max(axis=1), gallery.identity(looks)
+    """`middles` are the crops' middle parts, in which a product shows even if its box is loose or a hand is on it.
+
+    `sides` is (classes, 2): each product's usual short and long side, as shares of the frame's long side.
+    """
+    form, identity = np.maximum(gallery.form(looks), gallery.form(middles)).max(axis=1), gallery.identity(looks)
     ranked = np.argsort(-identity, axis=1)[:, :3]
     best, score = ranked[:, 0], identity.max(axis=1)
     agreed = np.array([names[best[row]] == item.sample.detection.name for row, item in enumerate(samples)])
@@ -40,9 +49,9 @@ def suggest(
     for row, stored in enumerate(samples):
         sample, pack_like = stored.sample, form[row] >= cutoffs.background
         moves, confident = sample.arrived or wanders[row], sample.detection.confidence >= _CONFIDENT
-        alone = _shared(sample) < _MOST_SHARED
+        alone = _shared(sample, _LIKELY) < _MOST_SHARED
         kind, leaning = pb.LABEL_KIND_UNSPECIFIED, pb.LABEL_KIND_PRODUCT if pack_like else pb.LABEL_KIND_NOT_A_PRODUCT
-        if alone and not (pack_like or moves or confident):
+        if alone and _shared(sample, 0) < _MOST_DISPUTED and not (pack_like or moves or confident):
             kind = pb.LABEL_KIND_NOT_A_PRODUCT
         elif alone and pack_like and moves and agreed[row] and fits[row] and score[row] >= cutoffs.product[best[row]]:
             kind = pb.LABEL_KIND_PRODUCT
@@ -74,9 +83,9 @@ def _place(sample: pb.Sample) -> Array:
     return to_xyxy(sample.detection.box) / max(sample.frame_width, sample.frame_height)
 
 
-def _shared(sample: pb.Sample) -> float:
-    """How much of the detection other products cover."""
-    others = [to_xyxy(item.box) for item in sample.neighbours if item.confidence >= _LIKELY]
+def _shared(sample: pb.Sample, least_confidence: float) -> float:
+    """How much of the detection others cover."""
+    others = [to_xyxy(item.box) for item in sample.neighbours if item.confidence >= least_confidence]
     return float(boxes.share_inside(to_xyxy(sample.detection.box)[None], np.array(others).reshape(-1, 4)).sum())
 
 

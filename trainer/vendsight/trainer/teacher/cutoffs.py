@@ -1,7 +1,7 @@
 """Where the teacher stops answering. No I/O.
 
 The cut-offs come from impostors: known products scored as if their own class were unregistered. Background must be less
-like a pack than any impostor, and a product more like its class than any, and than half of its own kind.
+like a pack than any impostor, and a product more like its class than any, and as like it as most of its own kind.
 Reviewers' answers only ever tighten them.
 """
 
@@ -33,7 +33,7 @@ def calibrate(gallery: Gallery, products: Looks, class_id: Array) -> Cutoffs:
     strangers = identity.max(axis=1)
     product = np.maximum(identity.max(axis=0) + _ROOM, np.percentile(strangers, 98))
     for own in np.unique(class_id):  # a new flavour may come nearer than any product that is registered
-        product[own] = max(product[own], np.median(genuine[class_id == own]))
+        product[own] = max(product[own], np.percentile(genuine[class_id == own], 10))
     return Cutoffs(float(np.percentile(form.max(axis=1), 0.5)) - _ROOM, product, float(np.percentile(strangers, 75)))
 
 

@@ -8,7 +8,7 @@ from vendsight.core.images import decode_image, size_of
 from vendsight.core.progress import Progress
 from vendsight.core.wire import to_xyxy
 from vendsight.protos.v1 import sample_pb2 as pb
-from vendsight.protos.v1.trainer_pb2 import Lesson, SubmitSuggestionsRequest
+from vendsight.protos.v1.trainer_pb2 import FetchSamplesResponse, Lesson, SubmitSuggestionsRequest
 from vendsight.trainer.rounds.material import Material
 from vendsight.trainer.rounds.workspace import Workspace
 from vendsight.trainer.scenes.library import Library
@@ -25,17 +25,16 @@ def run_lesson(workspace: Workspace, progress: Progress) -> SubmitSuggestionsReq
     lesson = workspace.read("order", Lesson)
     reply = SubmitSuggestionsRequest(last_review=lesson.last_review)
     describer = Describer(lesson.model, workspace.root)
-    samples = workspace.samples()
-    for item in samples:
-        if item.sample.whole_frame:  # always for a person
-            reply.suggestions[item.number].worth = item.sample.worth
-    samples = [item for item in samples if not item.sample.whole_frame]
+    for item in workspace.read("samples", FetchSamplesResponse).samples:  # whatever it cannot judge goes to a person
+        reply.suggestions[item.number].worth = item.worth
+    samples = [item for item in workspace.samples() if not item.sample.whole_frame]
     questions = [item for item in samples if not item.label.kind or item.label.model_labelled]
     reviewed = [item for item in samples if item.label.kind and not item.label.model_labelled]
     if not questions:
         return reply
     looks = describer.describe([_subject(item) for item in questions + reviewed], progress, "Looking at samples")
     asked, answered = looks[: len(questions)], looks[len(questions) :]
+    middles = describer.describe([_subject(item, -0.17) for item in questions], progress, "Looking closer")
     material = Material(workspace, lesson.basis, progress)
     names, library = material.names, material.library(held_out_photos=True)
     crops, class_id = draw_crops(library, _GALLERY_EACH, seed=0)
@@ -51,18 +50,18 @@ def run_lesson(workspace: Workspace, progress: Progress) -> SubmitSuggestionsReq
     was = np.array([_answer_of(item.suggestion, ids) for item in reviewed], np.int64)
     cutoffs = tighten(calibrate(gallery, unseen, unseen_class), gallery, answered, reviewed_class, was)
     for number, suggestion in suggest(
-        questions, asked, gallery, cutoffs, names, _usual_sides(library, len(names))
+        questions, asked, middles, gallery, cutoffs, names, _usual_sides(library, len(names))
     ).items():
         reply.suggestions[number].CopyFrom(suggestion)
     return reply
 
 
-def _subject(stored: pb.StoredSample) -> Image:
+def _subject(stored: pb.StoredSample, margin: float = 0) -> Image:
     """The crop without its margin."""
     sample, image = stored.sample, decode_image(stored.sample.jpeg, f"sample {stored.number}")
     crop = to_xyxy(sample.crop)
     box = to_xyxy(stored.label.box if stored.label.HasField("box") else sample.detection.box) - np.tile(crop[:2], 2)
-    subject = image[boxes.region(boxes.scale(box, tuple(crop[2:] - crop[:2]), size_of(image)))]
+    subject = image[boxes.region(boxes.scale(boxes.grow(box, margin), tuple(crop[2:] - crop[:2]), size_of(image)))]
     return subject if subject.size else image
 
 

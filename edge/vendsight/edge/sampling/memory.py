@@ -67,7 +67,7 @@ class UsualView:
         self._scenes.append((_coarse(image), bare))
 
     def has_arrived(self, image: Image, place: Array) -> bool:
-        """Whether this place, whenever it was bare, mostly looked otherwise than it does now."""
+        """Whether this place, whenever it was bare, mostly looked otherwise, or has only ever held products."""
         cells = boxes.region(place * _GRID + [-0.5, -0.5, 0.5, 0.5])
         now = _coarse(image)[cells]
         unlike = [
@@ -75,7 +75,7 @@ class UsualView:
             for scene, bare in self._scenes
             if bare[cells].mean() > 0.7
         ]
-        return 2 * sum(unlike) > len(unlike)
+        return 2 * sum(unlike) > len(unlike) if unlike else bool(self._scenes)
 
 
 def thumbnail(image: Image, place: Array) -> Image:

@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel
 
+from vendsight.protos.v1.basket_pb2 import Line
 from vendsight.protos.v1.device_pb2 import SyncResponse
 
 
@@ -14,11 +15,19 @@ class Entry(BaseModel):
 
 class Catalogue(BaseModel):
     by_class: dict[str, Entry] = {}
+    assortment: list[str] = []  # empty for all
 
     @classmethod
     def from_wire(cls, state: SyncResponse) -> "Catalogue":
         entries = {p.class_name: Entry(name=p.name, id=p.id, sku=p.sku, retired=p.retired) for p in state.products}
-        return cls(by_class=entries)
+        return cls(by_class=entries, assortment=list(state.assortment))
 
     def __getitem__(self, class_name: str) -> Entry:
         return self.by_class.get(class_name) or Entry(name=class_name)
+
+    def sells(self, class_name: str) -> bool:
+        return not self[class_name].retired and (not self.assortment or class_name in self.assortment)
+
+    def line(self, class_name: str, **counts: int) -> Line:
+        entry = self[class_name]
+        return Line(product_id=entry.id, class_name=class_name, name=entry.name, sku=entry.sku, **counts)

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from vendsight.core.files import write_atomic
 from vendsight.core.policy import Policy
-from vendsight.edge.catalogue import Catalogue
+from vendsight.edge.fleet.catalogue import Catalogue
 
 log = logging.getLogger(__name__)
 
@@ -19,9 +19,18 @@ class Installed(BaseModel):
     manifest_sha256: str
 
 
+class Suspect(BaseModel):
+    """A version that has not yet run for long, and how often the agent has died with it loaded."""
+
+    version: int
+    starts: int = 0
+
+
 class State(BaseModel):
     good: list[Installed] = []  # the one to serve, then the one before it
-    sequences: dict[str, int] = {}  # the newest release taken, for each signing key
+    sequences: dict[str, int] = {}  # the newest release taken, for each fleet's first signing key
+    signing_keys: dict[str, str] = {}  # the newest key of each fleet, which no older one may replace
+    suspect: Suspect | None = None
     policy: Policy = Policy()
     catalogue: Catalogue = Catalogue()
 
@@ -39,25 +48,19 @@ class BundleStore:
     def folder(self, manifest_sha256: str) -> Path:
         return self._bundles / manifest_sha256
 
-    def follow(self, policy: Policy, catalogue: Catalogue) -> None:
-        if (policy, catalogue) != (self.state.policy, self.state.catalogue):
-            self._change(policy=policy, catalogue=catalogue)
-
-    def commit(self, installed: Installed, signer: str, sequence: int) -> None:
+    def commit(self, installed: Installed, fleet: str, sequence: int) -> None:
         """From now on this bundle is the one to start from."""
         others = [item for item in self.state.good if item.manifest_sha256 != installed.manifest_sha256]
-        sequences = self.state.sequences | {signer: sequence}
-        self._change(good=[installed, *others[:1]], sequences=sequences)
-        self.prune()
+        self.change(good=[installed, *others[:1]], sequences=self.state.sequences | {fleet: sequence})
 
-    def prune(self, keep: str = "") -> None:
-        wanted = {keep, *(item.manifest_sha256 for item in self.state.good)}
+    def prune(self, *keep: str) -> None:
+        wanted = {*keep, *(item.manifest_sha256 for item in self.state.good)}
         for folder in self._bundles.glob("*"):
             if folder.name not in wanted:
                 shutil.rmtree(folder, ignore_errors=True)
 
-    def _change(self, **fields: object) -> None:
+    def change(self, **fields: object) -> None:
         with self._lock:
-            state = self.state.model_copy(update=fields)
-            write_atomic(self._file, state.model_dump_json(indent=1).encode())
-            self.state = state
+            if (state := self.state.model_copy(update=fields)) != self.state:
+                write_atomic(self._file, state.model_dump_json(indent=1).encode())
+                self.state = state

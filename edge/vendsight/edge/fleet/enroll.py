@@ -1,10 +1,7 @@
 """Trading a token for this device's own certificate."""
 
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-
 from vendsight.core.channel import DEADLINE, open_channel
-from vendsight.core.credentials import Credentials, key_pem, load_key, new_key
+from vendsight.core.credentials import Credentials, key_pem, load_key, new_key, signing_request
 from vendsight.core.files import sole_user, write_atomic
 from vendsight.edge.config import EdgeSettings
 from vendsight.protos.v1.device_pb2 import EnrollRequest, EnrollResponse
@@ -19,9 +16,8 @@ def enroll(token: str, settings: EdgeSettings) -> EnrollResponse:
         if not key_file.exists():  # on disk first: if the answer is lost, only this key can ask again
             write_atomic(key_file, key_pem(new_key()).encode())
         key = load_key(key_file.read_text())
-        request = x509.CertificateSigningRequestBuilder(x509.Name([])).sign(key, hashes.SHA256())
         with open_channel(invitation) as channel:
-            message = EnrollRequest(certificate_request=request.public_bytes(serialization.Encoding.PEM))
+            message = EnrollRequest(certificate_request=signing_request(key))
             reply = EnrollmentServiceStub(channel).Enroll(message, timeout=DEADLINE)
         own = {"certificate": reply.certificate.decode(), "key": key_pem(key), "release_key": reply.release_key.hex()}
         invitation.model_copy(update=own).save(settings.credentials_file)

@@ -4,21 +4,22 @@ import random
 import time
 import uuid
 from collections import Counter, deque
+from collections.abc import Callable
 
 import numpy as np
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from vendsight.core import boxes
-from vendsight.core.arrays import Array, Image
+from vendsight.core.arrays import Array, Image, Size
 from vendsight.core.bundle import Manifest
 from vendsight.core.detections import Detections
 from vendsight.core.images import encode_jpeg, size_of
 from vendsight.core.letterbox import Letterbox
 from vendsight.core.policy import Policy
 from vendsight.core.wire import to_box
-from vendsight.edge.memory import Sighting, Sightings, UsualView, thumbnail
-from vendsight.edge.sources import Frame
-from vendsight.edge.weakness import Weakness
+from vendsight.edge.cameras.sources import Frame
+from vendsight.edge.sampling.memory import Sighting, Sightings, UsualView, thumbnail
+from vendsight.edge.sampling.weakness import Weakness
 from vendsight.protos.v1.sample_pb2 import Detection, Sample
 
 _MARGIN = 0.15
@@ -30,10 +31,10 @@ _RECENT = 200  # samples, against which variety is measured
 
 
 class Sampler:
-    """For one camera. `families` numbers new objects across all of a device's cameras."""
+    """For one camera. `next_family` numbers new objects across all of a device's cameras."""
 
-    def __init__(self, rng: random.Random, known: list[Sighting], families: "Families") -> None:
-        self._rng, self._families = rng, families
+    def __init__(self, rng: random.Random, known: list[Sighting], next_family: Callable[[], int]) -> None:
+        self._rng, self._next_family = rng, next_family
         self._manifest: Manifest | None = None
         self._sightings, self._usual = Sightings(known), UsualView()
         self._recent: deque[tuple[str, int, int]] = deque(maxlen=_RECENT)
@@ -50,7 +51,7 @@ class Sampler:
         small, places = letterbox.shrink(frame.image), objects.xyxy / np.tile(letterbox.frame_wh, 2)
         chosen = []
         for row, place in enumerate(places):
-            if (crop := _crop_around(place, letterbox)) is None:
+            if (crop := crop_around(place * np.tile(letterbox.scaled_wh, 2), letterbox.scaled_wh)) is None:
                 continue
             name = manifest.names[objects.class_id[row]]
             same, near = self._sightings.recall(small, place)
@@ -60,7 +61,7 @@ class Sampler:
             worth = self._doubt(objects, row, policy, is_new=not same, flickers=sighting.name != name)
             worth *= self._variety(name, place) * (0.6 if sighting.family is not None else 1)
             if worth > 0.8 * spent:
-                sighting.family = self._families.next() if sighting.family is None else sighting.family
+                sighting.family = self._next_family() if sighting.family is None else sighting.family
                 sample = _describe(
                     frame, objects, boxes.scale(crop, letterbox.scaled_wh, letterbox.frame_wh), manifest, row
                 )
@@ -75,7 +76,7 @@ class Sampler:
         """The whole frame, at the detector's scale: the only way to learn of what the detector does not see at all."""
         sample = _describe(frame, objects, np.array([0, 0, *size_of(frame.image)]), manifest, None)
         sample.jpeg = encode_jpeg(Letterbox.fit(size_of(frame.image), min(manifest.imgsz, 1280), 1).shrink(frame.image))
-        sample.whole_frame, sample.worth, sample.family = True, 0.6, self._families.next()
+        sample.whole_frame, sample.worth, sample.family = True, 0.6, self._next_family()
         return sample
 
     def _first_sight(self, small: Image, place: Array, name: str, near: Sighting | None) -> Sighting:
@@ -98,25 +99,15 @@ class Sampler:
         return 1 / (1 + 0.02 * same_class.total() + 0.15 * same_class[_kind(name, place)])
 
 
-class Families:
-    def __init__(self, last: int) -> None:
-        self.last = last
-
-    def next(self) -> int:
-        self.last += 1
-        return self.last
-
-
 def _kind(name: str, place: Array) -> tuple[str, int, int]:
     return name, int(2 * (place[0] + place[2])), int(2 * (place[1] + place[3]))
 
 
-def _crop_around(place: Array, letterbox: Letterbox) -> Array | None:
-    """In whole pixels at the detector's scale; None for what is too small or too large to send."""
-    xyxy = place * np.tile(letterbox.scaled_wh, 2)
+def crop_around(xyxy: Array, size_wh: Size) -> Array | None:
+    """A box and its margin in whole pixels; None for what is too small or too large to send."""
     reach = boxes.grow(xyxy, _MARGIN)
-    crop = boxes.clip(np.concatenate([np.floor(reach[:2]), np.ceil(reach[2:])]), letterbox.scaled_wh)
-    fits = min(xyxy[2:] - xyxy[:2]) >= _LEAST_SIDE and boxes.area(crop) <= _MOST_OF_FRAME * np.prod(letterbox.scaled_wh)
+    crop = boxes.clip(np.concatenate([np.floor(reach[:2]), np.ceil(reach[2:])]), size_wh)
+    fits = min(xyxy[2:] - xyxy[:2]) >= _LEAST_SIDE and boxes.area(crop) <= _MOST_OF_FRAME * np.prod(size_wh)
     return crop if fits else None
 
 

@@ -3,38 +3,33 @@
 Only an acknowledged sample is deleted, unless the spool is full: then refused ones go first, and the oldest next.
 """
 
-import logging
 import sqlite3
-import threading
 import time
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
-from google.protobuf.message import DecodeError
 
-from vendsight.core.errors import StateError
-from vendsight.edge.memory import Sighting
+from vendsight.edge.database import LocalDatabase
+from vendsight.edge.sampling.memory import Sighting
 from vendsight.protos.v1.sample_pb2 import Sample
 
-log = logging.getLogger(__name__)
-
-_FORMAT = 1
-_SCHEMA = f"""
-PRAGMA journal_mode = WAL;
-PRAGMA synchronous = FULL;
+_SCHEMA = """
 CREATE TABLE IF NOT EXISTS samples (
-    position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, refusal TEXT, size INTEGER NOT NULL, message BLOB NOT NULL
+    position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, refusal TEXT, size INTEGER NOT NULL,
+    checksum INTEGER NOT NULL, message BLOB NOT NULL
 );
 CREATE INDEX IF NOT EXISTS by_refusal ON samples (refusal IS NULL, position, size);
 CREATE TABLE IF NOT EXISTS days (
-    day INTEGER PRIMARY KEY, spooled INTEGER DEFAULT 0, sent INTEGER DEFAULT 0, audits INTEGER DEFAULT 0
+    day INTEGER PRIMARY KEY, spooled INTEGER DEFAULT 0, sent INTEGER DEFAULT 0, audits INTEGER DEFAULT 0,
+    objects INTEGER DEFAULT 0, uncertain INTEGER DEFAULT 0
 );
 CREATE TABLE IF NOT EXISTS sightings (
     position INTEGER PRIMARY KEY, camera TEXT, place BLOB, look BLOB, name TEXT, family INTEGER, arrived INTEGER
 );
-PRAGMA user_version = {_FORMAT};
 """
 _SIGHTINGS = 4000
 _BATCH_SAMPLES, _BATCH_BYTES = 64, 256 << 10  # small enough to finish on a poor link
@@ -43,23 +38,9 @@ _BATCH_SAMPLES, _BATCH_BYTES = 64, 256 << 10  # small enough to finish on a poor
 class Spool:
     def __init__(self, path: Path, max_bytes: int, clock: Callable[[], float] = time.time) -> None:
         self._max_bytes, self._clock = max_bytes, clock
-        self._lock = threading.Lock()
-        try:
-            self._open(path)
-        except sqlite3.OperationalError as error:
-            raise StateError(f"{path} cannot be opened: {error}") from None
-        except sqlite3.DatabaseError as error:  # a cabinet must go on selling
-            self._connection.close()
-            log.error("%s is damaged (%s); it is kept aside, and a new spool begun.", path, error)
-            path.rename(path.with_name(f"{path.name}.damaged-{time.time_ns()}"))
-            self._open(path)
-
-    def _open(self, path: Path) -> None:
-        self._connection = sqlite3.connect(path, check_same_thread=False)
-        if self._connection.execute("PRAGMA user_version").fetchone()[0] > _FORMAT:
-            raise StateError(f"{path} was written by a newer Vendsight")
-        self._connection.executescript(_SCHEMA)
-        self._recount()
+        self._database = LocalDatabase(path, _SCHEMA)
+        with self._database.transaction() as db:
+            self._recount(db)
 
     def __len__(self) -> int:
         """Samples that wait to be sent."""
@@ -74,7 +55,8 @@ class Spool:
             for sample in samples:
                 message = sample.SerializeToString()
                 if len(message) <= room:
-                    db.execute("INSERT INTO samples VALUES (NULL, ?, NULL, ?, ?)", (sample.id, len(message), message))
+                    row = sample.id, len(message), zlib.crc32(message), message
+                    db.execute("INSERT INTO samples VALUES (NULL, ?, NULL, ?, ?, ?)", row)
                     self._charge(db, "spooled", len(message))
                     self._charge(db, "audits", sample.whole_frame)
                     room, self._bytes = room - len(message), self._bytes + len(message)
@@ -90,16 +72,16 @@ class Spool:
         """The next batch, charged to today's budget: a backlog or a resend costs data like anything else."""
         with self._transaction() as db:
             room, batch, size = daily_bytes - self._used(db, "sent"), list[Sample](), 0
-            waiting = "SELECT position, message FROM samples WHERE (refusal IS NULL) = 1 ORDER BY position LIMIT ?"
-            for position, message in db.execute(waiting, (_BATCH_SAMPLES,)).fetchall():
+            waiting = "SELECT position, checksum, message FROM samples WHERE (refusal IS NULL) = 1 ORDER BY 1 LIMIT ?"
+            for position, checksum, message in db.execute(waiting, (_BATCH_SAMPLES,)).fetchall():
                 if len(message) > daily_bytes:
                     continue  # it can never go under this budget, and must not hold up the rest
                 if size + len(message) > room or size > _BATCH_BYTES:
                     break
-                try:
+                if zlib.crc32(message) == checksum:
                     batch.append(Sample.FromString(message))
                     size += len(message)
-                except DecodeError:
+                else:
                     db.execute("UPDATE samples SET refusal = 'damaged on disk' WHERE position = ?", (position,))
             if size:
                 self._charge(db, "sent", size)
@@ -112,13 +94,14 @@ class Spool:
                 db.execute("DELETE FROM samples WHERE id = ?", (sample_id,))
             db.executemany("UPDATE samples SET refusal = ? WHERE id = ?", [(why, key) for key, why in refused.items()])
 
-    def spooled_today(self) -> int:
+    def today(self, column: Literal["spooled", "sent", "audits", "objects", "uncertain"]) -> int:
         with self._transaction() as db:
-            return self._used(db, "spooled")
+            return self._used(db, column)
 
-    def audits_today(self) -> int:
+    def count_scene(self, objects: int, uncertain: int) -> None:
         with self._transaction() as db:
-            return self._used(db, "audits")
+            self._charge(db, "objects", objects)
+            self._charge(db, "uncertain", uncertain)
 
     def remember(self, camera: str, sent: list[Sighting]) -> None:
         """So that a restart does not send the same shelf again."""
@@ -147,21 +130,20 @@ class Spool:
             return db.execute("SELECT coalesce(max(family), 0) FROM sightings").fetchone()[0]
 
     def close(self) -> None:
-        with self._lock:
-            self._connection.close()
+        self._database.close()
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._lock:
-            try:
-                with self._connection:
-                    yield self._connection
-            except sqlite3.Error:
-                self._recount()
-                raise
+        try:
+            with self._database.transaction() as db:
+                yield db
+        except sqlite3.Error:
+            with self._database.transaction() as db:
+                self._recount(db)
+            raise
 
-    def _recount(self) -> None:
-        self._bytes: int = self._connection.execute("SELECT coalesce(sum(size), 0) FROM samples").fetchone()[0]
+    def _recount(self, db: sqlite3.Connection) -> None:
+        self._bytes: int = db.execute("SELECT coalesce(sum(size), 0) FROM samples").fetchone()[0]
 
     # Each UTC day has its own row, so a clock that jumps to 1970 and back earns no second budget.
     def _used(self, db: sqlite3.Connection, column: str) -> int:

@@ -1,0 +1,1 @@
+"""From door open to door closed: what was taken."""

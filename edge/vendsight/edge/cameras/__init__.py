@@ -1,0 +1,1 @@
+"""Frames from cameras, and the settled scenes in them."""

@@ -1,0 +1,72 @@
+"""A newcomer beside the incumbent on the cabinet's own scenes, for the server to judge."""
+
+import threading
+import time
+from collections import deque
+
+import numpy as np
+
+from vendsight.core import boxes
+from vendsight.core.arrays import Image
+from vendsight.core.detections import Detections
+from vendsight.core.detector import Detector
+from vendsight.protos.v1.device_pb2 import Comparison
+
+_SCENES = 24
+_CONFIDENT = 0.9
+_TIMED_RUNS = 5
+
+
+class RecentScenes:
+    """In memory only, at the detector's scale, so that a comparison need not wait for customers."""
+
+    def __init__(self) -> None:
+        self._scenes: deque[tuple[int, Image]] = deque(maxlen=_SCENES)
+        self._lock, self._count = threading.Lock(), 0
+
+    def add(self, image: Image) -> None:
+        with self._lock:
+            self._count += 1
+            self._scenes.append((self._count, image))
+
+    def after(self, number: int) -> list[tuple[int, Image]]:
+        with self._lock:
+            return [scene for scene in self._scenes if scene[0] > number]
+
+
+class Shadow:
+    def __init__(self, incumbent: Detector, newcomer: Detector, version: int) -> None:
+        self._detectors, self._last = (incumbent, newcomer), 0
+        self.comparison = Comparison(version=version)
+
+    def catch_up(self, scenes: RecentScenes) -> None:
+        """Replaces `comparison` whole, so that a heartbeat never reads half of one."""
+        result = Comparison.FromString(self.comparison.SerializeToString())
+        for self._last, image in scenes.after(self._last):  # noqa: B020
+            if not result.scenes:
+                result.incumbent_ms, result.newcomer_ms = self._milliseconds(image)
+            self._tally(result, *(detector(image) for detector in self._detectors))
+        self.comparison = result
+
+    def _tally(self, result: Comparison, old: Detections, new: Detections) -> None:
+        old_names, new_names = (np.array(detector.names) for detector in self._detectors)
+        result.scenes += 1
+        result.incumbent_detections += len(old)
+        result.newcomer_detections += len(new)
+        # A product that the incumbent never knew was bound to be taken for another.
+        agrees = (old_names[old.class_id][:, None] == new_names[new.class_id]) | ~np.isin(new_names, old_names)[
+            new.class_id
+        ]
+        kept = (agrees & (boxes.iou(old.xyxy, new.xyxy) > 0.3)).any(axis=1)
+        for row in np.flatnonzero((old.confidence >= _CONFIDENT) & np.isin(old_names, new_names)[old.class_id]):
+            result.confident[str(old_names[old.class_id[row]])] += 1
+            result.lost[str(old_names[old.class_id[row]])] += int(not kept[row])
+
+    def _milliseconds(self, image: Image) -> list[float]:
+        """The best of a few turns each, since the box is busy serving meanwhile."""
+        times = np.zeros((_TIMED_RUNS + 1, 2))
+        for turn, which in np.ndindex(times.shape):
+            began = time.perf_counter()
+            self._detectors[which](image)
+            times[turn, which] = time.perf_counter() - began
+        return (1000 * times[1:].min(axis=0)).tolist()

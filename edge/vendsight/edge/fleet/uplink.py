@@ -1,0 +1,127 @@
+"""Keeping in step with the server: background chores around one link."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+import grpc
+
+from vendsight.core.errors import TransferError, VendsightError
+from vendsight.core.policy import Policy
+from vendsight.edge.baskets.ledger import Ledger
+from vendsight.edge.config import EdgeSettings
+from vendsight.edge.fleet.catalogue import Catalogue
+from vendsight.edge.fleet.chores import Chore
+from vendsight.edge.fleet.link import Link
+from vendsight.edge.fleet.store import BundleStore
+from vendsight.edge.fleet.updater import Updater
+from vendsight.edge.sampling.spool import Spool
+from vendsight.protos.v1.device_pb2 import DeviceStatus, SyncResponse
+
+log = logging.getLogger(__name__)
+
+_RETRY_REFUSED_SECONDS = 6 * 3600  # each try may cost a whole download
+_DOWNLOAD_TRIES = 3
+
+
+class Uplink:
+    def __init__(
+        self,
+        settings: EdgeSettings,
+        spool: Spool,
+        ledger: Ledger,
+        store: BundleStore,
+        updater: Updater,
+        status: Callable[[], DeviceStatus],
+    ) -> None:
+        self.link = Link(settings.credentials_file)
+        self._settings, self._spool, self._ledger, self._store, self._updater = settings, spool, ledger, store, updater
+        self._status = status
+        self.error = ""  # why the desired release is not being served
+        self._desired: SyncResponse | None = None
+        self._refused: tuple[SyncResponse, float] | None = None
+        self._stopping = threading.Event()
+        self._syncing = Chore("Reaching the server", self._sync, self._stopping, every=1)
+        self._uploading = Chore("Uploading samples", self._upload, self._stopping, every=60)
+        self._reporting = Chore("Uploading visits", self._upload_visits, self._stopping, every=60)
+        self._updating = Chore("Fetching the release", self._update, self._stopping, every=600)
+        self._chores = [self._syncing, self._uploading, self._reporting, self._updating]
+
+    def start(self) -> None:
+        for chore in self._chores:
+            chore.thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self.link.close()
+        for chore in self._chores:
+            chore.wake()
+            chore.thread.join(10)
+
+    def scene_settled(self) -> None:
+        self._uploading.wake()
+        if self._desired and self._desired.HasField("trial"):
+            self._updating.wake()
+
+    def door_closed(self) -> None:
+        self._reporting.wake()
+        self._updating.wake()
+        self.link.report_now()
+
+    def _sync(self) -> None:
+        for state in self.link.sync(self._status, self._settings.heartbeat_seconds):
+            self._store.change(policy=Policy.from_wire(state.policy), catalogue=Catalogue.from_wire(state))
+            self._desired = state if state.HasField("release") else None
+            if state.renew_certificate:
+                self.link.renew()
+                return
+            for chore in self._chores[1:]:
+                chore.wake()
+            self._syncing.is_going_well()
+
+    def _upload(self) -> None:
+        # Only while connected, or attempts that never left the box would use up the day's budget.
+        while self.link.connected and (batch := self._spool.take(self._settings.budget(self._store.state.policy))):
+            reply = self.link.upload(batch)
+            self._spool.settle(reply.stored_ids, reply.refused)
+            for sample_id, reason in reply.refused.items():
+                log.warning("The server refused sample %s, which is set aside: %s", sample_id, reason)
+
+    def _upload_visits(self) -> None:
+        """Whatever the budget: they are money."""
+        while self.link.connected and (visit := self._ledger.next_to_send()):
+            try:
+                self.link.upload_visit(visit)
+            except grpc.RpcError as error:
+                if error.code() == grpc.StatusCode.INVALID_ARGUMENT:
+                    self._ledger.put_last(visit)
+                raise
+            self._ledger.acknowledge(visit)
+
+    def _update(self) -> None:
+        desired, refused = self._desired, self._refused
+        if desired is None or (refused and refused[0] == desired and time.monotonic() < refused[1]):
+            return
+        before = self._updater.serving, self._updater.comparison, self.error
+        try:
+            self._follow(desired)
+            self.error = ""
+        except VendsightError as error:
+            self._refused, self.error = (desired, time.monotonic() + _RETRY_REFUSED_SECONDS), str(error)
+            log.error("Refused a release: %s", error)
+        except OSError as error:
+            self.error = str(error)
+            raise
+        finally:
+            if (self._updater.serving, self._updater.comparison, self.error) != before:
+                self.link.report_now()
+
+    def _follow(self, desired: SyncResponse) -> None:
+        for tries_left in reversed(range(_DOWNLOAD_TRIES)):
+            try:
+                return self._updater.follow(desired, self.link.fleet_key, self.link.download)
+            except TransferError:
+                if not tries_left:
+                    raise
+        return None

@@ -1,0 +1,119 @@
+"""Bounding what is stored.
+
+Never removed: a version that runs, is pinned, is rolling out or is next to roll back to, with its baseline and dataset;
+a labelled sample that is held out; a marked visit that nobody has settled, with its evidence; the audit log.
+"""
+
+import time
+
+from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, update
+
+from vendsight.core.bundle import Manifest
+from vendsight.protos.v1.blob_pb2 import BaseDataset
+from vendsight.protos.v1.device_pb2 import DeviceStatus
+from vendsight.protos.v1.trainer_pb2 import Verdict
+from vendsight.server.store import schema as tables
+from vendsight.server.store.blobs import BlobFolder
+from vendsight.server.store.home import Home
+from vendsight.server.store.schema import samples, versions, visits
+from vendsight.server.store.versions import newest_release
+
+_BATCH = 2000  # rows in one transaction, so that uploads never wait long
+_ROLLBACKS_KEPT = 3
+_DAY = 86400
+
+
+def apply_retention(home: Home, blob_grace_seconds: float = _DAY) -> None:
+    """Young blobs are left alone, since a version's files arrive before the version."""
+    rules, now = home.settings.retention, time.time()
+    _delete_visits(home, now - _DAY * rules.visit_days)
+    _delete_samples(
+        home, samples.c.label.is_(None) & (samples.c.received_at < now - _DAY * rules.unlabelled_days), 2**62
+    )
+    for expendable in (~samples.c.teaches, ~samples.c.held_out & ~samples.c.reviewed, ~samples.c.held_out):
+        with home.database.read() as connection:
+            excess = connection.execute(select(func.count()).select_from(samples)).scalar_one() - rules.max_samples
+        _delete_samples(home, expendable, excess)
+    with home.database.write() as connection:
+        newest = connection.scalars(select(versions.c.number).order_by(versions.c.number.desc()).limit(rules.versions))
+        connection.execute(
+            update(versions).where(versions.c.number.not_in({*newest, *_live(connection)})).values(pruned=True)
+        )
+        needed = needed_blobs(connection, home.blobs)
+        connection.execute(
+            delete(tables.patches).where(
+                tables.patches.c.sha256.in_(set(connection.scalars(select(tables.patches.c.sha256))) - needed)
+            )
+        )
+        for table in (tables.sessions, tables.claims):
+            connection.execute(delete(table).where(table.c.expires_at < now))
+        for sha256, seconds in list(home.blobs.ages()):
+            if sha256 not in needed and seconds >= blob_grace_seconds:
+                home.blobs.delete(sha256)
+    home.blobs.sweep()
+
+
+def needed_blobs(connection: Connection, blobs: BlobFolder) -> set[str]:
+    kept = list(connection.execute(select(versions).where(~versions.c.pruned)))
+    manifests = {sha256 for row in kept for sha256 in (row.manifest_sha256, row.baseline_sha256)}
+    needed = manifests | set(connection.scalars(select(tables.photos.c.sha256)))
+    for sha256 in manifests:
+        needed |= {entry.sha256 for entry in Manifest.parse(blobs.path(sha256).read_bytes()).files.values()}
+    for sha256 in {row.dataset_sha256 for row in kept}:
+        dataset = BaseDataset.FromString(blobs.path(sha256).read_bytes())
+        needed |= {sha256, *(image.sha256 for image in (*dataset.train, *dataset.val))}
+    for verdict in connection.scalars(
+        select(tables.rounds.c.verdict).where(tables.rounds.c.candidate.in_([row.number for row in kept]))
+    ):
+        needed.update(Verdict.FromString(verdict).picture_sha256)
+    return needed | {
+        row.sha256 for row in connection.execute(select(tables.patches)) if {row.target, row.base} <= {"", *needed}
+    }
+
+
+def _live(connection: Connection) -> set[int]:
+    live = {
+        DeviceStatus.FromString(status or b"").version
+        for status in connection.scalars(select(tables.devices.c.status).where(~tables.devices.c.revoked))
+    }
+    live.update(connection.scalars(select(tables.rollouts.c.version).where(tables.rollouts.c.is_open)))
+    for table in (tables.devices, tables.groups):
+        live.update(connection.scalars(select(table.c.pinned_version).where(table.c.pinned_version.is_not(None))))
+    release = newest_release(connection)
+    for _ in range(1 + _ROLLBACKS_KEPT):
+        if release:
+            live.add(release.version)
+            release = connection.execute(
+                select(tables.releases).where(tables.releases.c.sequence == release.fallback)
+            ).first()
+    return live
+
+
+def _delete_samples(home: Home, which: ColumnElement[bool], most: int) -> None:
+    """The oldest first."""
+    in_use = exists().where(
+        tables.evidence.c.sample == samples.c.number, tables.evidence.c.visit == visits.c.number, visits.c.needs_review
+    )
+    last = 0
+    while most > 0:
+        query = select(samples.c.number).where(samples.c.number > last, which, ~in_use).order_by(samples.c.number)
+        with home.database.read() as connection:
+            if not (numbers := list(connection.scalars(query.limit(min(most, _BATCH))))):
+                return
+        with home.database.write() as connection:
+            still = list(connection.scalars(query.where(samples.c.number.in_(numbers))))
+            for table in (tables.evidence, tables.crops, tables.labels):
+                connection.execute(delete(table).where(table.c.sample.in_(still)))
+            connection.execute(delete(samples).where(samples.c.number.in_(still)))
+        most, last = most - len(numbers), numbers[-1]
+
+
+def _delete_visits(home: Home, before: float) -> None:
+    old = select(visits.c.number).where(visits.c.received_at < before, ~visits.c.needs_review).limit(_BATCH)
+    while True:
+        with home.database.write() as connection:
+            if not (numbers := list(connection.scalars(old))):
+                return
+            for table in (tables.evidence, tables.feed):
+                connection.execute(delete(table).where(table.c.visit.in_(numbers)))
+            connection.execute(delete(visits).where(visits.c.number.in_(numbers)))

@@ -1,0 +1,1 @@
+"""Taking a version to the fleet in stages, and back if it does harm."""
