@@ -1,22 +1,23 @@
 """Errors that a user can mend, as one plain message."""
 
+import importlib.util
 import sys
 
 from vendsight.core.errors import VendsightError
 
 _EXTRAS = {
     "edge": ["onnxruntime"],
-    "postgres": ["psycopg"],
     "server": [
         "alembic",
         "apscheduler",
         "fastapi",
-        "obstore",
-        "uvicorn",
         "grpc_health",
         "grpc_reflection",
+        "obstore",
         "sqlalchemy",
+        "uvicorn",
     ],
+    "postgres": ["psycopg"],
     "trainer": [
         "faster_coco_eval",
         "jinja2",
@@ -45,3 +46,10 @@ def describe(error: Exception) -> str | None:
 
         return describe_failure(error)
     return None
+
+
+def require(*extras: str) -> None:
+    """For work that would only miss its extra much later."""
+    for module in (module for extra in extras for module in _EXTRAS[extra]):
+        if importlib.util.find_spec(module) is None:
+            raise ModuleNotFoundError(name=module)

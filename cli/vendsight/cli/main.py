@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from vendsight.cli.commands import (
+    access,
     central,
     data,
     detect,
@@ -19,6 +20,7 @@ from vendsight.cli.commands import (
     samples,
     simulate,
     train,
+    visits,
 )
 from vendsight.cli.failures import describe
 from vendsight.cli.options import group
@@ -26,7 +28,7 @@ from vendsight.cli.options import group
 app = group("Product recognition for fleets of vending cabinets that improves itself.")
 for commands in (simulate, train, detect, judge, central):
     app.add_typer(commands.app)
-for nouns in (data, edge, fleet, models, products, rounds, samples):
+for nouns in (data, edge, fleet, models, products, rounds, samples, visits, access):
     app.add_typer(nouns.app, name=nouns.__name__.rpartition(".")[2])
 
 
@@ -41,10 +43,13 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def _before_any_command(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+    log_json: Annotated[
+        bool, typer.Option("--log-json", envvar="VENDSIGHT_LOG_JSON", help="Log lines of JSON.")
+    ] = False,
 ) -> None:
     from vendsight.cli.output import start_logging
 
-    start_logging()
+    start_logging(log_json)
 
 
 def main() -> None:

@@ -6,9 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from google.protobuf.json_format import MessageToDict
-from google.protobuf.message import Message
-
 from vendsight.core.bundle import Bundle
 from vendsight.core.channel import DEADLINE, TRANSFER_DEADLINE, open_channel
 from vendsight.core.credentials import Credentials
@@ -87,18 +84,3 @@ class Operator:
                 return current
             progress(f"Round {number}: {current.task or 'Waiting for a trainer'}", current.done, current.total)
             time.sleep(0.2)
-
-
-def as_record(message: Message) -> dict[str, Any]:
-    """A message as plain JSON values: 64-bit numbers as numbers, and enums as short words."""
-    record = MessageToDict(message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True)
-    for field in message.DESCRIPTOR.fields:
-        value = getattr(message, field.name)
-        if isinstance(value, Message) and isinstance(record.get(field.name), dict):
-            record[field.name] = as_record(value)
-        elif field.enum_type and isinstance(value, int):
-            prefix = field.enum_type.values[0].name.removesuffix("UNSPECIFIED")
-            record[field.name] = str(record[field.name]).removeprefix(prefix).lower()
-        elif isinstance(value, int):
-            record[field.name] = value
-    return record

@@ -14,6 +14,7 @@ DataOption = Annotated[Path, typer.Option("--data", metavar="DATA", help=_DATA)]
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="Where to write.")]
 Split = Annotated[str | None, typer.Option(help="train, val or test.  [default: val]")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31)]
+Address = Annotated[str, typer.Option(metavar="HOST:PORT", help="The server, as that machine reaches it.")]
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="A TOML file of settings.")]
 Home = Annotated[
     Path | None, typer.Option(metavar="DIR", help="The server's folder.  [default: $VENDSIGHT_HOME or ~/.vendsight]")

@@ -6,7 +6,7 @@ import re
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from vendsight.core.progress import Progress
@@ -21,20 +21,30 @@ def harmless(text: str) -> str:
 
 
 class _LogHandler(logging.Handler):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
     def emit(self, record: logging.LogRecord) -> None:
-        level = f"{record.levelname.capitalize()}: " if record.levelno > logging.INFO else ""
-        # Looked up each time, since a progress bar takes standard error over.
-        print(level + harmless(self.format(record)), file=sys.stderr, flush=True)
+        message = self.format(record)
+        if self._as_json:
+            line = json.dumps(
+                {"time": record.created, "level": record.levelname, "logger": record.name, "message": message}
+            )
+        else:
+            line = f"{record.levelname.capitalize()}: " * (record.levelno > logging.INFO) + harmless(message)
+        with suppress(OSError):  # a full disk under the log must not stop the work
+            print(line, file=sys.stderr, flush=True)  # looked up each time, since a progress bar takes it over
 
 
-def start_logging() -> None:
+def start_logging(as_json: bool = False) -> None:
     logger = logging.getLogger("vendsight")
-    logger.handlers, logger.propagate = [_LogHandler()], False
+    logger.handlers, logger.propagate = [_LogHandler(as_json)], False
     logger.setLevel(logging.INFO)
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value), flush=True)
+    print(json.dumps(value) + "\n", end="", flush=True)  # one write, since cameras print from their own threads
 
 
 def print_text(text: str) -> None:

@@ -17,3 +17,9 @@ def print_evaluation(evaluation: dict[str, Any], as_json: bool) -> None:
             **evaluation
         )
     )
+    if baskets := evaluation.get("baskets"):
+        print_text(
+            "Of {visits} baskets {exact} are exact, {marked} marked, {wrong_unmarked} wrong and unmarked".format(
+                **baskets
+            )
+        )

@@ -50,6 +50,7 @@ class Manifest(BaseModel):
     weak_classes: list[str] = []  # weakest first
     parent: str | None = None  # SHA-256 of the manifest that this one was tuned from
     metrics: dict[str, float] = {}
+    class_scores: dict[str, float] = {}  # AP50-95, on base validation where it shows the class
     files: dict[str, FileEntry]
 
     @model_validator(mode="after")

@@ -93,7 +93,7 @@ class _Service(cabinet_pb2_grpc.CabinetServiceServicer):
     def WatchDetections(self, request: pb.WatchDetectionsRequest, context: Any) -> Iterator[pb.WatchDetectionsResponse]:
         if len(self._watchers) >= _MOST_WATCHERS:
             context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, f"at most {_MOST_WATCHERS} clients may watch at once")
-        self._watchers.append(inbox := queue.Queue(32))
+        self._watchers.append(inbox := queue.Queue[pb.WatchDetectionsResponse](32))
         try:
             while context.is_active():
                 with suppress(queue.Empty):

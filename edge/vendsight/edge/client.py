@@ -44,6 +44,12 @@ class Cabinet:
     def __exit__(self, *_: object) -> None:
         self._channel.close()
 
+    def answers(self, seconds: float) -> bool:
+        try:
+            return self._stub.GetHealth(pb.GetHealthRequest(), seconds, wait_for_ready=True) is not None
+        except grpc.RpcError:
+            return False
+
     def open(self, visit_id: str, kind: Literal["sale", "restock", "service"] = "sale") -> pb.OpenVisitResponse:
         request = pb.OpenVisitRequest(visit_id=visit_id, kind=VisitKind.Value(f"VISIT_KIND_{kind.upper()}"))
         return self._stub.OpenVisit(request, self._timeout, wait_for_ready=True)

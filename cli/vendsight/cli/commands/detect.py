@@ -1,4 +1,4 @@
-"""`detect`."""
+"""Running a bundle: `detect` and `bench`."""
 
 import logging
 from pathlib import Path
@@ -41,3 +41,28 @@ def detect(
                 pictures.save(frame, draw_detections(frame.image, detections, detector.names))
     if pictures:
         log.info("The pictures are in %s.", pictures.folder)
+
+
+@app.command()
+def bench(
+    bundle: BundleArgument,
+    source: Annotated[str | None, typer.Option(help="Frames to time on.  [default: the bundle's probe]")] = None,
+    swap: Annotated[Path | None, typer.Option(metavar="BUNDLE", help="Another version, to swap to and back.")] = None,
+    seconds: Annotated[float, typer.Option(min=0.01, help="For each back end.")] = 2,
+    as_json: Json = False,
+) -> None:
+    """Time each back end on this box, and check it against the CPU. Exits with 1 if one fails."""
+    from itertools import islice
+
+    from vendsight.cli.output import print_records
+    from vendsight.core import acceptance
+    from vendsight.core.bundle import Bundle
+    from vendsight.core.detector import Detector
+    from vendsight.edge.cameras.sources import read_frames
+
+    frames = [frame.image for frame in islice(read_frames(source), 16)] if source else []
+    chosen = Detector.load(bundle).backend
+    rows = acceptance.bench(Bundle.open(bundle), frames, Bundle.open(swap) if swap else None, seconds)
+    records = [row | {"chosen": row["backend"] == chosen} for row in rows]
+    print_records(records, ["backend", "chosen", "ms", "fps", "parity", *["swap"] * bool(swap), "error"], as_json, "")
+    raise typer.Exit(any(not row["parity"] or row["swap"] is False for row in records))

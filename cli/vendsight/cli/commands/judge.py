@@ -2,7 +2,7 @@
 
 import logging
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -20,11 +20,13 @@ def evaluate(
     data: DataArgument,
     split: Split = None,
     report: Annotated[Path | None, typer.Option(metavar="PAGE.html", help="Also write a full report.")] = None,
+    baskets: Annotated[bool, typer.Option("--baskets", help="Also score consecutive frames as visits.")] = False,
     backend: Annotated[str, typer.Option(help="auto, or one back end by name.")] = "auto",
     as_json: Json = False,
 ) -> None:
     """Score a bundle through the code that cabinets run. Classes are matched by name."""
     from vendsight.core.detector import Detector
+    from vendsight.edge.cameras.sources import natural_order
     from vendsight.trainer.datasets.reader import read_dataset
     from vendsight.trainer.evaluation.scoring import load_scenes, observe, score
 
@@ -36,6 +38,13 @@ def evaluate(
     with progress_shown() as progress:
         outcomes = observe(detector, load_scenes(examples, progress))
         result = score(outcomes, dataset.names, detector.thresholds).to_json()
+        if baskets:
+            from vendsight.cli.basket_eval import score_baskets
+
+            in_time = sorted(examples, key=lambda example: natural_order(example.path))
+            result["baskets"] = score_baskets(
+                detector, load_scenes(in_time, progress, "Scoring baskets"), dataset.names
+            )
         if report:
             from vendsight.trainer.report.page import write_report
 
@@ -60,7 +69,7 @@ def explain(
     from vendsight.edge.cameras.sources import Frame
     from vendsight.trainer.report.gradcam import explain_all
 
-    pictures, rows = Pictures(output), []
+    pictures, rows = Pictures(output), list[dict[str, Any]]()
     with progress_shown() as progress:
         for number, item in enumerate(explain_all(bundle, data, split, progress)):
             frame = Frame(str(item.path), number, item.image, is_still=True)
@@ -69,7 +78,7 @@ def explain(
                 {"source": frame.source, "cam_in_box": item.in_box, "box_area": item.box_area, "picture": picture}
             )
     scored = [row for row in rows if row["cam_in_box"] is not None]
-    means = {
+    means: dict[str, Any] = {
         key: sum(row[key] for row in scored) / len(scored) if scored else None for key in ("cam_in_box", "box_area")
     }
     if as_json:

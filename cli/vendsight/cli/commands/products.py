@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
+from vendsight.cli.listing import call, print_list
 from vendsight.cli.options import Home, Json, group
-from vendsight.cli.output import print_json, print_records, print_text
+from vendsight.cli.output import print_json, print_text
 
 app = group("Add, list, rename and retire products.")
 
@@ -28,7 +29,8 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Add a product, for the next round to learn. Photographs show it alone, or have label files beside them."""
-    from vendsight.cli.operator import as_record, connected
+    from vendsight.cli.operator import connected
+    from vendsight.cli.records import as_record
 
     with connected(home) as operator:
         images = operator.upload_photos(photos or [], name, label)
@@ -42,11 +44,7 @@ def add(
 @app.command("list")
 def list_products(home: Home = None, as_json: Json = False) -> None:
     """List the catalogue."""
-    from vendsight.cli.operator import as_record, connected
-
-    with connected(home) as operator:
-        records = [as_record(product) for product in operator.each("products")]
-    print_records(records, ["id", "name", "sku", "class_name", "retired"], as_json, "No products yet.")
+    print_list(home, "products", ["id", "name", "sku", "class_name", "retired"], as_json, "No products yet.")
 
 
 @app.command()
@@ -74,8 +72,5 @@ def retire(
 
 
 def _change(home: Path | None, **fields: Any) -> None:
-    from vendsight.cli.operator import connected
-
-    with connected(home) as operator:
-        product = operator.call("UpdateProduct", **fields).product
+    product = call(home, "UpdateProduct", **fields).product
     print_text(f"Product {product.id}: {product.name}, SKU {product.sku or 'none'}{', retired' * product.retired}.")

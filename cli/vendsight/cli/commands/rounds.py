@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
+from vendsight.cli.listing import print_list
 from vendsight.cli.options import Home, Json, group
-from vendsight.cli.output import print_json, print_records, print_text, progress_shown
+from vendsight.cli.output import print_json, print_text, progress_shown
 
 app = group("Start and list rounds.")
 
@@ -17,7 +18,8 @@ def start(
     as_json: Json = False,
 ) -> None:
     """Open a round now."""
-    from vendsight.cli.operator import as_record, connected
+    from vendsight.cli.operator import connected
+    from vendsight.cli.records import as_record
 
     with connected(home) as operator, progress_shown() as progress:
         opened = operator.call("StartRound").round
@@ -33,9 +35,5 @@ def start(
 @app.command("list")
 def list_rounds(home: Home = None, as_json: Json = False) -> None:
     """List rounds, with the gate's reasons."""
-    from vendsight.cli.operator import as_record, connected
-
-    with connected(home) as operator:
-        records = [as_record(item) for item in operator.each("rounds")]
     columns = ["number", "state", "opened_by", "opened_at", "candidate", "task", "reason"]
-    print_records(records, columns, as_json, "No rounds yet. `vendsight rounds start` opens one.")
+    print_list(home, "rounds", columns, as_json, "No rounds yet. `vendsight rounds start` opens one.")

@@ -55,7 +55,8 @@ def queue(limit: Annotated[int, typer.Option(min=1, max=500)] = 50, home: Home =
 @app.command()
 def teacher(home: Home = None, as_json: Json = False) -> None:
     """Say whether the teacher works, and how often reviewers agree with it."""
-    from vendsight.cli.operator import as_record, connected
+    from vendsight.cli.operator import connected
+    from vendsight.cli.records import as_record
 
     with connected(home) as operator:
         record = as_record(operator.call("GetTeacher"))
@@ -124,7 +125,7 @@ def label(
         raise typer.BadParameter("--box corrects one sample, and excludes --box-ok")
     corrected = _box(box) if box else None
     kind = pb.LABEL_KIND_UNCLEAR if unclear else pb.LABEL_KIND_NOT_A_PRODUCT if not_a_product else pb.LABEL_KIND_PRODUCT
-    labels = {number: pb.Label(kind=kind, name=product, box=corrected) for number in numbers}
+    labels = {number: pb.Label(kind=kind, name=product or "", box=corrected) for number in numbers}
     with connected(home) as operator:
         for number in numbers if box_ok else ():
             labels[number].box.CopyFrom(operator.call("GetSample", number=number).sample.sample.detection.box)
@@ -142,7 +143,7 @@ def _box(text: str) -> Any:
 
 
 def _record(stored: Any) -> dict[str, Any]:
-    from vendsight.cli.operator import as_record
+    from vendsight.cli.records import as_record
     from vendsight.core.wire import to_xyxy
     from vendsight.protos.v1.sample_pb2 import LABEL_KIND_PRODUCT
 

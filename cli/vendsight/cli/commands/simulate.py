@@ -1,15 +1,20 @@
 """The whole loop on one machine: `demo` and `simulate`."""
 
+import logging
+import threading
+from contextlib import ExitStack, suppress
 from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from vendsight.cli.failures import require
 from vendsight.cli.options import BundleArgument, DataOption, Json, Output, Seed, group
 from vendsight.cli.output import print_json, print_table, print_text, progress_shown
 
 app = group()
+log = logging.getLogger(__name__)
 
 
 class Labels(str, Enum):
@@ -17,16 +22,20 @@ class Labels(str, Enum):
     teacher = "teacher"
 
 
+Console = Annotated[bool, typer.Option("--console", help="Stay up afterwards, with the console open on this fleet.")]
+
+
 @app.command()
-def demo(output: Output = Path("vendsight-demo"), seed: Seed = 0, as_json: Json = False) -> None:
+def demo(
+    output: Output = Path("vendsight-demo"), seed: Seed = 0, console: Console = False, as_json: Json = False
+) -> None:
     """Watch a fleet recover from a change of scene, on a drawn cabinet. Needs no data and no download."""
-    from vendsight.cli.demo.run import run_demo
+    require("server", "trainer")
+    from vendsight.cli.demo.run import prepare
 
     with progress_shown() as progress:
-        result = run_demo(output, seed, progress)
-    _print_result(result, as_json)
-    if not as_json:
-        print_text("The demo's pictures are drawn, not photographed.")
+        scenario = prepare(output, seed, progress)
+    _run(scenario, output, console, as_json, note="The demo's pictures are drawn, not photographed.")
 
 
 @app.command()
@@ -43,24 +52,46 @@ def simulate(
     rounds: Annotated[int, typer.Option(min=1, help="Cut the stream into this many parts, a round after each.")] = 1,
     output: Output = Path("vendsight-simulate"),
     seed: Seed = 0,
+    console: Console = False,
     as_json: Json = False,
 ) -> None:
     """Stream a new site's images through a real server, trainer and two agents, and score the result."""
-    from vendsight.cli.simulation.run import run_simulation
+    require("server", "trainer")
     from vendsight.cli.simulation.scenario import Scenario
 
     teacher = labels is Labels.teacher
     answers = (0 if teacher else 170) if reviews is None else reviews
     scenario = Scenario(bundle, data, field, teacher, answers, wrong, rounds, seed, {} if deep else {"deep": False})
-    with progress_shown() as progress:
-        result = run_simulation(scenario, output, progress)
-    _print_result(result, as_json)
+    _run(scenario, output, console, as_json)
 
 
-def _print_result(result: dict[str, Any], as_json: bool) -> None:
-    if as_json:
-        print_json(result)
-        return
+def _run(scenario: Any, output: Path, console: bool, as_json: bool, note: str = "") -> None:
+    from dataclasses import replace
+
+    from vendsight.cli.simulation.run import simulated
+
+    with ExitStack() as stack:
+        with progress_shown() as progress:
+            result, fleet = stack.enter_context(
+                simulated(replace(scenario, console="127.0.0.1:0" if console else None), output, progress)
+            )
+        if as_json:
+            print_json(result | ({"note": note} if note else {}))
+        else:
+            _print_result(result)
+            print_text(note)
+        if console:
+            server = fleet.server
+            log.info(
+                "Open %s/join/%s and choose a password. Ctrl-C stops.",
+                server.console,
+                server.home.users.first_invitation(),
+            )
+            with suppress(KeyboardInterrupt):
+                threading.Event().wait()
+
+
+def _print_result(result: dict[str, Any]) -> None:
     rows = []
     for place in ("field", "base"):
         before, after = result["before"][place], result["after"][place]

@@ -1,13 +1,11 @@
-"""`demo`: draw a cabinet, train on it, change the scene, and let the fleet recover."""
+"""`demo`: draw a cabinet, train on it, change the scene, and hand over to `simulate`."""
 
 import logging
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from vendsight.cli.demo.cabinet import write_dataset
-from vendsight.cli.simulation.run import run_simulation
 from vendsight.cli.simulation.scenario import Scenario
 from vendsight.core.progress import Progress, silent
 from vendsight.trainer.datasets.reader import read_dataset
@@ -24,10 +22,5 @@ def prepare(folder: Path, seed: int, progress: Progress = silent) -> Scenario:
     field = write_dataset(folder / "field", rng, in_field=True, train=60, val=48)
     plan = Plan(from_scratch=True, imgsz=192, epochs=40, weak_recipe="none", seed=seed)
     train(read_dataset(base), plan, folder / "start", progress)
-    return Scenario(folder / "start", base, field, seed=seed, round_settings={"steps": 120, "deep_steps": 200})
-
-
-def run_demo(output: Path, seed: int, progress: Progress = silent) -> dict[str, Any]:
-    scenario = prepare(output, seed, progress)
     log.info("Moving the cabinet: a glass shelf over stickers, under a violet lamp.")
-    return run_simulation(scenario, output, progress) | {"pictures": "drawn"}
+    return Scenario(folder / "start", base, field, seed=seed, round_settings={"steps": 120, "deep_steps": 200})

@@ -7,7 +7,7 @@ from typing import Any
 import grpc
 import numpy as np
 
-from vendsight.cli.operator import as_record
+from vendsight.cli.records import as_record
 from vendsight.cli.simulation import reviewer
 from vendsight.cli.simulation.fleet import Fleet, wait_until
 from vendsight.cli.simulation.scenario import Scenario

@@ -2,10 +2,12 @@
 
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from vendsight.cli.simulation.fleet import running_fleet
+from vendsight.cli.simulation.fleet import Fleet, running_fleet
 from vendsight.cli.simulation.picture import before_and_after
 from vendsight.cli.simulation.replay import Replay
 from vendsight.cli.simulation.scenario import Scenario
@@ -24,35 +26,46 @@ _CABINETS = 2
 
 
 def run_simulation(scenario: Scenario, output: Path, progress: Progress = silent) -> dict[str, Any]:
-    import vendsight.trainer.rounds.tuning  # noqa: F401  a missing extra should show now, not in the first round
+    with simulated(scenario, output, progress) as (result, _):
+        return result
 
+
+@contextmanager
+def simulated(scenario: Scenario, output: Path, progress: Progress = silent) -> Iterator[tuple[dict[str, Any], Fleet]]:
+    """The result, with the fleet still up."""
     names = Bundle.open(scenario.bundle).manifest.names
     check_output(output / "bundle")
     field = read_dataset(scenario.field).matched_to(names)
     stream, test = field.train_and_val()
-    with tempfile.TemporaryDirectory(prefix="vendsight-") as scratch:
-        with running_fleet(_server_settings(scenario, Path(scratch)), _CABINETS, scenario.seed) as fleet:
-            replay = Replay(fleet, scenario, field, names, progress)
-            result = replay.run(stream)
-            bundles = {
-                version.number: fleet.operator.blobs.download_bundle(
-                    version.manifest_sha256, Path(scratch) / f"v{version.number}"
-                )
-                for version in fleet.operator.each("versions")
-                if version.number in replay.released
-            }
-        base = read_dataset(scenario.data).matched_to(names)
-        sets = {"field": (test, field.names), "base": (base.train_and_val()[1], base.names)}
+    base = read_dataset(scenario.data).matched_to(names)
+    sets = {"field": (test, field.names), "base": (base.train_and_val()[1], base.names)}
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="vendsight-")))
+        fleet = stack.enter_context(running_fleet(_server_settings(scenario, scratch), _CABINETS, scenario.seed))
+        replay = Replay(fleet, scenario, field, names, progress)
+        result = replay.run(stream)
+        bundles = {
+            version.number: fleet.operator.blobs.download_bundle(
+                version.manifest_sha256, scratch / f"v{version.number}"
+            )
+            for version in fleet.operator.each("versions")
+            if version.number in replay.released
+        }
         scores = {number: _score(bundle, sets, progress) for number, bundle in bundles.items()}
         first, last = replay.released[0], replay.released[-1]
         with atomic_folder(output / "bundle") as final:
             shutil.copytree(bundles[last].folder, final, dirs_exist_ok=True)
-    picture = output / "before-after.jpg"
-    write_jpeg(picture, before_and_after(Detector.load(scenario.bundle), Detector.load(output / "bundle"), test))
-    for item in result["rounds"]:
-        item["after"] = {place: score.headline() for place, score in scores[item["version"]].items()}
-    before, after = ({place: score.to_json() for place, score in scores[number].items()} for number in (first, last))
-    return {"before": before, "after": after, **result, "picture": str(picture), "bundle": str(output / "bundle")}
+        picture = output / "before-after.jpg"
+        write_jpeg(picture, before_and_after(Detector.load(bundles[first]), Detector.load(bundles[last]), test))
+        for item in result["rounds"]:
+            item["after"] = {place: score.headline() for place, score in scores[item["version"]].items()}
+        before, after = (
+            {place: score.to_json() for place, score in scores[number].items()} for number in (first, last)
+        )
+        yield (
+            {"before": before, "after": after, **result, "picture": str(picture), "bundle": str(output / "bundle")},
+            fleet,
+        )
 
 
 def _server_settings(scenario: Scenario, home: Path) -> ServerSettings:

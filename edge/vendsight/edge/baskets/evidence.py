@@ -36,7 +36,9 @@ def cut_evidence(
             view = views[change.camera]
             overlap = boxes.iou(change.xyxy[None], view.xyxy)[0]
             own = int(overlap.argmax()) if overlap.max(initial=0) > 0.7 else None
-            others = [row for row in np.flatnonzero(boxes.intersection(crop[None], view.xyxy)[0]) if row != own]
+            others = [
+                row for row in np.flatnonzero(boxes.intersection(crop[None], view.xyxy)[0]).tolist() if row != own
+            ]
             sample = Sample(
                 id=uuid.uuid4().hex,
                 captured_at=Timestamp(seconds=int(time.time())),

@@ -28,13 +28,13 @@ class Frame:
     is_still: bool  # a photograph, not a moment of a video
 
 
+def natural_order(path: Path) -> list[tuple[int, str]]:
+    """The order in which people number files: 2 before 10."""
+    return [(len(part), part) if part.isdecimal() else (0, part) for part in re.split(r"(\d+)", str(path))]
+
+
 def images_in(folder: Path) -> list[Path]:
-    """In the order that people number them: 2 before 10."""
-
-    def order(path: Path) -> list[tuple[int, str]]:
-        return [(len(part), part) if part.isdecimal() else (0, part) for part in re.split(r"(\d+)", str(path))]
-
-    return sorted((path for path in folder.rglob("*") if is_image(path) and path.is_file()), key=order)
+    return sorted((path for path in folder.rglob("*") if is_image(path) and path.is_file()), key=natural_order)
 
 
 def read_frames(source: str, stopping: threading.Event | None = None) -> Iterator[Frame]:

@@ -90,7 +90,8 @@ class Updater:
         if not self._ready or self._ready[0].manifest_sha256 != release.manifest_sha256:
             self._ready = None
             detector = self._load_new(release, download)
-            self._ready = release, detector, self.serving and Shadow(self.serving.detector, detector, release.version)
+            shadow = Shadow(self.serving.detector, detector, release.version) if self.serving else None
+            self._ready = release, detector, shadow
         _, detector, shadow = self._ready
         if shadow:
             shadow.catch_up(self.scenes)

@@ -116,7 +116,9 @@ def _describe(frame: Frame, objects: Detections, crop: Array, manifest: Manifest
         name, confidence = manifest.names[objects.class_id[row]], float(objects.confidence[row])
         return Detection(name=name, confidence=confidence, box=to_box(objects.xyxy[row]))
 
-    touching = [other for other in np.flatnonzero(boxes.intersection(crop[None], objects.xyxy)[0]) if other != row]
+    touching = [
+        other for other in np.flatnonzero(boxes.intersection(crop[None], objects.xyxy)[0]).tolist() if other != row
+    ]
     width, height = size_of(frame.image)
     return Sample(
         id=uuid.uuid4().hex,

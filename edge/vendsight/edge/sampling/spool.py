@@ -38,6 +38,7 @@ _BATCH_SAMPLES, _BATCH_BYTES = 64, 256 << 10  # small enough to finish on a poor
 class Spool:
     def __init__(self, path: Path, max_bytes: int, clock: Callable[[], float] = time.time) -> None:
         self._max_bytes, self._clock = max_bytes, clock
+        self._bytes = 0
         self._database = LocalDatabase(path, _SCHEMA)
         with self._database.transaction() as db:
             self._recount(db)
@@ -143,7 +144,7 @@ class Spool:
             raise
 
     def _recount(self, db: sqlite3.Connection) -> None:
-        self._bytes: int = db.execute("SELECT coalesce(sum(size), 0) FROM samples").fetchone()[0]
+        self._bytes = db.execute("SELECT coalesce(sum(size), 0) FROM samples").fetchone()[0]
 
     # Each UTC day has its own row, so a clock that jumps to 1970 and back earns no second budget.
     def _used(self, db: sqlite3.Connection, column: str) -> int:

@@ -1,7 +1,6 @@
-"""Handing review groups to reviewers, so that no two get the same crops."""
+"""Handing crops to reviewers, so that no two get the same."""
 
 import time
-from collections.abc import Collection
 
 from sqlalchemy import delete, insert, select
 
@@ -10,30 +9,24 @@ from vendsight.server.store.database import Database
 from vendsight.server.store.labels import read_group
 from vendsight.server.store.schema import QUEUED, claims, samples
 
-_HELD_SECONDS = 600
-_SEARCHED = 3000
+_HELD_SECONDS = 900
+_FREE = samples.c.number.not_in(select(claims.c.sample))
 
 
 class Claims:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def take(self, reviewer: str, count: int, passed: Collection[str]) -> list[ReviewGroup]:
-        """The best groups that nobody else holds, in place of those that the reviewer held."""
+    def take(self, reviewer: str, count: int, let_go: bool) -> list[ReviewGroup]:
+        """The best groups of crops that nobody holds. A crop that is skipped stays held for a while."""
         with self._database.write() as connection:
-            connection.execute(
-                delete(claims).where((claims.c.reviewer == reviewer) | (claims.c.expires_at < time.time()))
-            )
-            barred = {*passed, *connection.scalars(select(claims.c.group_name))}
-            best = select(samples.c.group_name).where(QUEUED).order_by(samples.c.worth.desc()).limit(_SEARCHED)
-            names: list[str] = []
-            with connection.scalars(best) as waiting:
-                for name in waiting:
-                    names += [name] * (name not in barred and name not in names)
-                    if len(names) == count:
-                        break
-            for name in names:
-                connection.execute(
-                    insert(claims).values(group_name=name, reviewer=reviewer, expires_at=time.time() + _HELD_SECONDS)
-                )
-            return [read_group(connection, name) for name in names]
+            connection.execute(delete(claims).where(claims.c.expires_at < time.time()))
+            if let_go:
+                connection.execute(delete(claims).where(claims.c.reviewer == reviewer))
+            best = select(samples.c.group_name).where(QUEUED, _FREE).order_by(samples.c.worth.desc()).limit(1)
+            groups: list[ReviewGroup] = []
+            while len(groups) < count and (name := connection.scalar(best)):
+                groups.append(group := read_group(connection, name, also=_FREE))
+                holding = insert(claims).values(reviewer=reviewer, expires_at=time.time() + _HELD_SECONDS)
+                connection.execute(holding, [{"sample": item.number} for item in group.samples])
+        return groups

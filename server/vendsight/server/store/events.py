@@ -22,5 +22,7 @@ def record(connection: Connection, author: str, action: str, subject: str) -> No
 def list_events(database: Database, token: str, newest_first: bool = False) -> ListEventsResponse:
     with database.read() as connection:
         rows, next_token = read_page(connection, select(events), events.c.number, token, newest_first)
-    listed = (Event(**dict(row._mapping) | {"at": timestamp(row.at)}) for row in rows)
+    listed = (
+        Event(number=r.number, at=timestamp(r.at), author=r.author, action=r.action, subject=r.subject) for r in rows
+    )
     return ListEventsResponse(events=listed, next_page_token=next_token)

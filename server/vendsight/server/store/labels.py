@@ -56,8 +56,8 @@ class Labels:
         return list(drawn)
 
 
-def read_group(connection: Connection, name: str, most: int = _MOST_IN_GROUP) -> ReviewGroup:
-    query = LISTING.where(QUEUED, samples.c.group_name == name).order_by(samples.c.worth.desc(), samples.c.number)
+def read_group(connection: Connection, name: str, most: int = _MOST_IN_GROUP, also: Any = True) -> ReviewGroup:
+    query = LISTING.where(QUEUED, samples.c.group_name == name.replace("\0", ""), also).order_by(samples.c.worth.desc())
     return ReviewGroup(name=name, samples=map(to_stored, connection.execute(query.limit(most))))
 
 

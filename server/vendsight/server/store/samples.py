@@ -2,6 +2,7 @@
 
 import random
 import time
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any
@@ -12,7 +13,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from vendsight.core.errors import InputError, NotFoundError
 from vendsight.protos.v1.device_pb2 import UploadSamplesResponse
 from vendsight.protos.v1.operator_pb2 import ListSamplesResponse
-from vendsight.protos.v1.sample_pb2 import Label, Sample, StoredSample, Suggestion
+from vendsight.protos.v1.sample_pb2 import Detection, Label, Sample, StoredSample, Suggestion
 from vendsight.server.store.database import PAGE, Database, read_page
 from vendsight.server.store.sample_rules import check_sample, is_held_out
 from vendsight.server.store.schema import crops, devices, labels, samples
@@ -92,13 +93,18 @@ def insert_samples(connection: Connection, device_id: str, batch: Sequence[Sampl
     for sample in batch:
         sample.ClearField("jpeg")
         row = {"id": sample.id, "held_out": is_held_out(sample.family), "details": sample.SerializeToString()}
-        group = f"{device_id}-{sample.family}"  # until the teacher knows better
+        group = f"frame-{sample.id}" if sample.whole_frame else _first_group(sample.detection)
         rows.append(common | row | {"worth": sample.worth or 0.5, "group_name": group, "lot": random.getrandbits(31)})
     numbers = {row.id: row.number for row in connection.execute(_ADDING[connection.dialect.name], rows)} if rows else {}
     if numbers:
         connection.execute(_ADDING_CROPS, [{"sample": number, "jpeg": jpegs[key]} for key, number in numbers.items()])
         connection.execute(_COUNTING, {"device": device_id, "more": len(numbers)})
     return numbers
+
+
+def _first_group(detection: Detection) -> str:
+    """Until the teacher knows better. Faint detections are mostly background, and strong ones the product."""
+    return f"seen-{zlib.crc32(detection.name.encode()):x}-{int(detection.confidence >= 0.5)}"
 
 
 def to_stored(row: Row[Any], jpeg: bytes = b"") -> StoredSample:

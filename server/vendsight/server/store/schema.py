@@ -90,7 +90,7 @@ def _index(name: str, where: ColumnElement[bool], *columns: str) -> ColumnElemen
 
 
 QUEUED = _index("queue", (samples.c.reviewed == false()) & (samples.c.worth > literal_column("0")), "worth")
-_index("group", QUEUED, "group_name")
+_index("group", QUEUED, "group_name", "worth")
 UNSEEN = _index("unseen", samples.c.suggestion.is_(None) & (samples.c.reviewed == false()), "number")
 REVIEWED = _index("reviewed", samples.c.reviewed == true(), "label", "teacher_was_right")
 TEACHING = _index("teaching", samples.c.teaches == true(), "label")
@@ -294,7 +294,7 @@ sessions = Table(
 claims = Table(
     "claims",
     metadata,
-    Column("group_name", String(80), primary_key=True),
+    Column("sample", _NUMBER, primary_key=True, autoincrement=False),
     Column("reviewer", Text, nullable=False),
     Column("expires_at", Double, nullable=False),
 )

@@ -65,7 +65,7 @@ class Teacher:
             counts = {row[0]: row[1] for row in connection.execute(verdicts.group_by(samples.c.teacher_was_right))}
             return GetTeacherResponse(
                 enabled=self._settings.enabled,
-                error=read_fact(connection, "teacher").get("error"),
+                error=read_fact(connection, "teacher").get("error", ""),
                 has_work=self._has_work(connection),
                 checked=counts.get(True, 0) + counts.get(False, 0),
                 right=counts.get(True, 0),

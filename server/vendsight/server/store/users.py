@@ -104,7 +104,7 @@ class Users:
 def _invited(connection: Connection, code: str) -> str:
     fresh = users.c.invited_at > time.time() - _INVITATION_SECONDS
     if not (name := connection.scalar(select(users.c.name).where(users.c.invitation == _digest(code), fresh))):
-        raise TrustError("this invitation has been used or has expired; `vendsight users invite` makes another")
+        raise TrustError("this invitation has been used or has expired; `vendsight access invite` makes another")
     return name
 
 

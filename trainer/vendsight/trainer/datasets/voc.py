@@ -59,7 +59,7 @@ def parse(path: Path) -> ElementTree.Element:
 
 def _image_sets(files: list[Path]) -> dict[str, str]:
     """The split of each stem that `ImageSets/Main` lists."""
-    listed = {}
+    listed: dict[str, str] = {}
     for file in files:
         if file.parent.name.lower() == "main" and (split := split_named(file.stem)):
             listed |= {folded(line.strip().split("/")[-1]): split for line in read_text(file).splitlines()}

@@ -84,5 +84,5 @@ def confusion(outcomes: list[Outcome], classes: int) -> Array:
     for outcome in outcomes:
         pairs = outcome.pairs(same_class=False)
         np.add.at(matrix, (np.append(outcome.true_class, classes)[pairs], outcome.found.class_id), 1)
-        np.add.at(matrix, (np.delete(outcome.true_class, pairs[pairs >= 0]), classes), 1)
+        np.add.at(matrix[:, classes], np.delete(outcome.true_class, pairs[pairs >= 0]), 1)
     return matrix

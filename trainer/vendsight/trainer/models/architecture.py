@@ -75,7 +75,9 @@ def named(name: str) -> Architecture:
         if changes.keys() - _LAYOUT_FREE:
             raise InputError(f"{name}: only `loss` and `nms` can be switched on {base}; the rest need YOLO11")
     try:
-        return Architecture(name=name.lower(), layout=layout, switches=Switches(**changes), pretrained=pretrained)
+        return Architecture(
+            name=name.lower(), layout=layout, switches=Switches.model_validate(changes), pretrained=pretrained
+        )
     except ValidationError as error:
         raise InputError(f"{name}: {describe_invalid(error)}") from None
 

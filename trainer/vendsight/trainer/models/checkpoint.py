@@ -34,7 +34,7 @@ def from_bundle(bundle: Bundle) -> Network:
 def from_checkpoint(path: Path) -> tuple[Network, int]:
     """The network in an Ultralytics `.pt`, and the input size that it was trained at."""
     saved = _unpickle(path)
-    model = saved.get("ema") or saved.get("model")
+    model: Any = saved.get("ema") or saved.get("model")
     if not isinstance(getattr(model, "yaml", None), dict):
         raise InputError(f"{path} holds no Ultralytics model")
     names = [clean_name(name) for name in (model.names.values() if isinstance(model.names, dict) else model.names)]

@@ -71,6 +71,9 @@ def export_bundle(
             "thresholds": [round(float(value), 3) for value in thresholds],
             "weak_classes": [name for name in weakest_first(*scores) if name in network.names],
             "metrics": scores[0].headline(),
+            "class_scores": {
+                c.name: round(c.ap50_95, 4) for s in scores[::-1] for c in s.classes if c.ap50_95 is not None
+            },
             "parent": parent,
         }
         manifest.model_copy(update=measured).save(draft)

@@ -52,7 +52,7 @@ class Network(nn.Module):
         self.fourth: FuseModule | None = None
         self.backbone_layers = len(architecture.layout["backbone"])
         self._takes_bytes = False
-        self._routes = [layer.f for layer in self.model]
+        self._routes: list[Any] = [layer.f for layer in self.model]
         self._apply_switches()
         self.strides = [_PROBE_SIDE // level.shape[2] for level in self.levels(self._dry_run())]
         self._initialise()

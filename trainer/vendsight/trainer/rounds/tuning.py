@@ -108,7 +108,9 @@ class _Round:
         before, after = (gate.field_marks(each).evaluation for each in (self._before, record))
         for old, new in zip(before.classes, after.classes, strict=True) if before and after else ():
             if new.boxes:
-                verdict.classes.append(ClassChange(class_name=new.name, before=old.ap50_95, after=new.ap50_95))
+                verdict.classes.append(
+                    ClassChange(class_name=new.name, before=old.ap50_95 or 0, after=new.ap50_95 or 0)
+                )
         return _Attempt(detector, record, verdict)
 
     def quantise(self, candidate: Detector) -> None:

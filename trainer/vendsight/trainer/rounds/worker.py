@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ from vendsight.core.channel import DEADLINE, TRANSFER_DEADLINE, backoff, describ
 from vendsight.core.credentials import Credentials
 from vendsight.core.errors import StateError, VendsightError
 from vendsight.core.files import sha256_file, sole_user
+from vendsight.core.service import Figure
 from vendsight.core.transfer import Blobs
 from vendsight.protos.v1 import trainer_pb2 as pb
 from vendsight.protos.v1.trainer_pb2_grpc import TrainerServiceStub
@@ -40,6 +42,7 @@ class Worker:
         self._workspace, self._poll_seconds = Workspace(folder), poll_seconds
         self._stopping = threading.Event()
         self._job: subprocess.Popen[str] | None = None
+        self._jobs: Counter[tuple[str, str]] = Counter()
         self._progress: dict[str, Any] = {}
         self._lesson_seconds = lesson_seconds  # between passes, so that each takes in many samples
         self._next_lesson, self._teacher_retry = time.monotonic() + lesson_seconds, 0.0
@@ -54,6 +57,15 @@ class Worker:
                 elif time.monotonic() >= self._next_lesson:
                     self._teach()
                 self._stopping.wait(self._poll_seconds)
+
+    def figures(self) -> Iterator[Figure]:
+        yield Figure(
+            "trainer_busy", "Whether it is tuning or teaching.", self._job is not None and self._job.poll() is None
+        )
+        for (kind, outcome), count in list(self._jobs.items()):
+            yield Figure(
+                "trainer_jobs_total", "Rounds and teacher's passes.", count, {"kind": kind, "outcome": outcome}
+            )
 
     def teach_soon(self) -> None:
         self._next_lesson = 0
@@ -130,6 +142,7 @@ class Worker:
             finally:
                 self._kill_job()
         self._check_running()
+        self._jobs[kind, "failed" if status else "done"] += 1
         if status:
             error = self._workspace.file("error")
             cause = f"The process ended with status {status}; is there enough memory?"

@@ -64,7 +64,7 @@ class Augmenter:
         """Put up to `count` cut-outs, the library's unless others are given, where there is room."""
         zoom = self._zoom(rng)
         for _ in range(count):
-            piece = among[rng.integers(len(among))] if among else self.library.product(rng, self.multiplier)
+            piece = among[int(rng.integers(len(among)))] if among else self.library.product(rng, self.multiplier)
             degrees = self._turn(rng, quarters=True)
             if self.augmentation.turns and len(piece.outline) > 4:  # only an outline tells a tilted product's box
                 degrees += rng.normal(0, 6)

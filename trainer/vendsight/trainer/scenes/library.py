@@ -26,7 +26,8 @@ class Library:
         self.examples, self.imgsz, self.stride = examples, imgsz, stride
         self.input_sizes: list[Size] = []
         self._scenes: dict[int, Scene] = {}
-        clear, crowded = defaultdict(list), defaultdict(list)
+        clear: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        crowded: dict[int, list[tuple[int, int]]] = defaultdict(list)
         held = 0
         for index, scene in enumerate(map_ahead(self._load, range(len(examples)))):
             self.input_sizes.append(Letterbox.fit(scene.size, imgsz, stride).input_wh)

@@ -4,6 +4,7 @@ An unregistered product must never become background or its look-alike. So backg
 product must also be the detector's choice, at that product's size and shape. All else is asked.
 """
 
+import zlib
 from collections import Counter
 from collections.abc import Sequence
 
@@ -20,6 +21,7 @@ _CONFIDENT = 0.8  # the teacher never overrules the detector from here up
 _LIKELY = 0.5  # a neighbour from here up counts as a product
 _MOST_SHARED, _MOST_DISPUTED = 0.15, 0.8  # of a box, under products and under any detections
 _SIZE_TOLERANCE = 1.18  # on each side
+_DETECTOR_SAY = 0.15
 _ALIKE = 0.5
 _SPOT_CHECK = 20  # one answer in so many goes to a person too, to measure the teacher
 _FADING = 0.6  # of worth, for each look-alike ahead in the queue
@@ -39,8 +41,10 @@ def suggest(
     `sides` is (classes, 2): each product's usual short and long side, as shares of the frame's long side.
     """
     form, identity = np.maximum(gallery.form(looks), gallery.form(middles)).max(axis=1), gallery.identity(looks)
-    ranked = np.argsort(-identity, axis=1)[:, :3]
-    best, score = ranked[:, 0], identity.max(axis=1)
+    best, score = identity.argmax(axis=1), identity.max(axis=1)
+    # For a reviewer's list the detector has a say too; the two err in different ways.
+    votes = [np.equal(names, item.sample.detection.name) * item.sample.detection.confidence for item in samples]
+    ranked = np.argsort(-(identity + _DETECTOR_SAY * np.array(votes)), axis=1)[:, :4]
     agreed = np.array([names[best[row]] == item.sample.detection.name for row, item in enumerate(samples)])
     fits = _fits(samples, sides[best], agreed)
     groups = _groups(gallery.directions(looks))
@@ -71,10 +75,17 @@ def suggest(
 
 
 def _queue(samples: Sequence[pb.StoredSample], suggestions: list[pb.Suggestion], groups: Array) -> None:
-    """Name the groups, and let each look-alike be worth less than the one before."""
+    """Name the groups that one key can confirm, and let each look-alike be worth less than the one before."""
     ahead: Counter[int] = Counter()
+    is_new = np.array([suggestion.possibly_new for suggestion in suggestions])
     for row in sorted(range(len(samples)), key=lambda row: -suggestions[row].worth):
-        suggestions[row].group = f"like-{samples[groups[row]].number}-{suggestions[row].leaning}"
+        suggestion, strangers = suggestions[row], is_new[groups == groups[row]]
+        if strangers.sum() >= 3 and strangers.mean() > 0.7:
+            suggestion.group = f"new-{samples[groups[row]].number}"
+        elif suggestion.leaning == pb.LABEL_KIND_PRODUCT:
+            suggestion.group = f"like-{zlib.crc32(suggestion.likeliest[0].encode()):x}"
+        else:
+            suggestion.group = "background"
         suggestions[row].worth *= max(_FADING ** ahead[groups[row]], 0.05)
         ahead[groups[row]] += 1
 

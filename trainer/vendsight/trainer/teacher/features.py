@@ -37,7 +37,7 @@ class Describer:
                 self._known = dict(zip(saved["keys"].tolist(), saved["vectors"], strict=True))
 
     def describe(self, crops: Sequence[Image], progress: Progress = silent, task: str = "") -> Looks:
-        keys = [hashlib.sha256(np.ascontiguousarray(crop)).hexdigest()[:24] for crop in crops]
+        keys = [hashlib.sha256(crop.tobytes()).hexdigest()[:24] for crop in crops]
         self._used.update(keys)
         new = [(key, crop) for key, crop in dict(zip(keys, crops, strict=True)).items() if key not in self._known]
         for start in range(0, len(new), _BATCH):

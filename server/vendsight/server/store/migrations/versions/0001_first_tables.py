@@ -10,10 +10,10 @@ down_revision = None
 def upgrade() -> None:
     op.create_table(
         "claims",
-        sa.Column("group_name", sa.String(length=80), nullable=False),
+        sa.Column("sample", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=False, nullable=False),
         sa.Column("reviewer", sa.Text(), nullable=False),
         sa.Column("expires_at", sa.Double(), nullable=False),
-        sa.PrimaryKeyConstraint("group_name", name=op.f("pk_claims")),
+        sa.PrimaryKeyConstraint("sample", name=op.f("pk_claims")),
     )
     op.create_table(
         "credentials",
@@ -233,7 +233,7 @@ def upgrade() -> None:
     op.create_index(
         "ix_samples_group",
         "samples",
-        ["group_name"],
+        ["group_name", "worth"],
         unique=False,
         sqlite_where=sa.text("reviewed = 0 AND worth > 0"),
         postgresql_where=sa.text("reviewed = 0 AND worth > 0"),

@@ -1,0 +1,1 @@
+"""The web console. Its pages call the same logic as the operator API."""

@@ -1,0 +1,27 @@
+// What every page has: confirmation before a grave step, and parts that keep themselves up to date.
+
+document.addEventListener("submit", (event) => {
+  const question = event.target.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+});
+
+document.querySelector("[data-back]")?.addEventListener("click", (event) => {
+  if (history.length < 2) return;
+  event.preventDefault();
+  history.back();
+});
+
+const live = document.querySelector("[data-live]");
+let shown = live?.innerHTML;
+
+async function refresh() {
+  if (document.hidden) return;
+  const reply = await fetch(location.href).catch(() => null);
+  if (!reply?.ok) return;
+  const fresh = new DOMParser().parseFromString(await reply.text(), "text/html").querySelector("[data-live]");
+  if (!fresh || fresh.innerHTML === shown) return;
+  shown = fresh.innerHTML;
+  live.replaceChildren(...fresh.childNodes);
+}
+
+if (live) setInterval(refresh, 1000 * live.dataset.live);

@@ -1,0 +1,61 @@
+"""Baskets, and settling the marked ones."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Response
+from pydantic import Field
+
+from vendsight.core.errors import InputError
+from vendsight.protos.v1 import sample_pb2 as pb
+from vendsight.protos.v1.basket_pb2 import Line
+from vendsight.protos.v1.operator_pb2 import ListVisitsRequest
+from vendsight.server.console.review import Number
+from vendsight.server.console.visitor import Anyone, go
+from vendsight.server.store.products import all_products
+
+router = APIRouter()
+Texts = Annotated[list[str], Form()]
+Counts = Annotated[list[Annotated[int, Field(ge=0, le=10_000)]], Form()]
+_NO_PRODUCT = "\n"  # no product's name holds a line break
+
+
+@router.get("/visits")
+def visits(visitor: Anyone, everything: bool = False, after: str = "") -> Response:
+    request = ListVisitsRequest(page_token=after, needs_review=not everything)
+    return visitor.page("visits.html", page=visitor.home.visits.page(request, everything, 50), everything=everything)
+
+
+@router.get("/visits/{number}")
+def visit(visitor: Anyone, number: Number) -> Response:
+    with visitor.home.database.read() as connection:
+        products = sorted(all_products(connection), key=lambda product: product.name.casefold())
+    return visitor.page("visit.html", visit=visitor.home.visits.get(number), products=products, no_product=_NO_PRODUCT)
+
+
+@router.post("/visits/{number}")
+def correct(
+    visitor: Anyone,
+    number: Number,
+    product: Texts,
+    taken: Counts,
+    added: Counts,
+    shows: Annotated[list[str] | None, Form()] = None,
+) -> Response:
+    """`shows` has an answer, perhaps empty, for each piece of evidence in turn."""
+    evidence, shows = visitor.home.visits.get(number).evidence, shows or []
+    if not len(product) == len(taken) == len(added) or len(shows) not in (0, len(evidence)):
+        raise InputError("the form is incomplete; load the page again")
+    if any(not name and (gone or come) for name, gone, come in zip(product, taken, added, strict=True)):
+        raise InputError("choose a product for each line that has a count")
+    lines = [
+        Line(name=name, taken=gone, added=come) for name, gone, come in zip(product, taken, added, strict=True) if name
+    ]
+    labels = {
+        item.sample: pb.Label(kind=pb.LABEL_KIND_PRODUCT, name=name)
+        if name.strip()
+        else pb.Label(kind=pb.LABEL_KIND_NOT_A_PRODUCT)
+        for item, name in zip(evidence, shows, strict=False)
+        if name
+    }
+    visitor.call("CorrectVisit", number=number, lines=lines, labels=labels)
+    return go("/visits")

@@ -1,0 +1,83 @@
+import hashlib
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from support.paths import ROOT, SHARED
+
+settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+pytest_plugins = ["support.engines", "support.fleet"]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders(tmp_path_factory):
+    """No test reads or writes the user's own Vendsight folders."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(Path.home() / ".cache" / "huggingface")))
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("VENDSIGHT_HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
+@pytest.fixture
+def short_path():
+    """A folder whose path leaves room for a Unix socket's name."""
+    with tempfile.TemporaryDirectory(prefix="vs") as name:
+        yield Path(name)
+
+
+@pytest.fixture(scope="session")
+def drawn(request, private_folders):
+    """The demo's two datasets and its model, kept between runs until the code that makes them changes."""
+    from vendsight.cli.demo.run import prepare
+    from vendsight.cli.simulation.scenario import Scenario
+
+    makers = [
+        "cli/vendsight/cli/demo",
+        *(f"trainer/vendsight/trainer/{part}" for part in ("models", "scenes", "training")),
+    ]
+    sources = sorted(path for maker in makers for path in (ROOT / maker).glob("*.py"))
+    folder = (
+        request.config.cache.mkdir("drawn") / hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:12]
+    )
+    if not (folder / "start").exists():
+        shutil.rmtree(folder.parent)
+        prepare(folder, seed=0)
+    return Scenario(folder / "start", folder / "base" / "data.yaml", folder / "field" / "data.yaml")
+
+
+@pytest.fixture(scope="session")
+def detector(drawn):
+    from vendsight.core import Detector
+
+    return Detector.load(drawn.bundle, "cpu")
+
+
+@pytest.fixture(scope="session")
+def variants(drawn, tmp_path_factory):
+    """Bundles with changed weights: `twin` sees the same, and `blind` sees nothing."""
+    from support.bundles import shifted
+
+    folder = tmp_path_factory.mktemp("variants")
+    return {name: shifted(drawn.bundle, folder / name, shift) for name, shift in (("twin", 0.05), ("blind", -12))}
+
+
+@pytest.fixture(scope="session")
+def snacks():
+    if not (SHARED / "snacks").exists():
+        pytest.skip("needs the snack photographs in ../shared/data, which are not part of the project")
+    return SHARED / "snacks"
+
+
+@pytest.fixture(scope="session")
+def lab(snacks, tmp_path_factory):
+    from support.commands import vendsight
+
+    folder = tmp_path_factory.mktemp("lab") / "bundle"
+    vendsight("export", snacks / "yolo11n-lab.pt", "--data", snacks / "lab" / "data.yaml", "-o", folder)
+    return folder
