@@ -61,7 +61,7 @@ def detector(drawn):
 @pytest.fixture(scope="session")
 def variants(drawn, tmp_path_factory):
     """Bundles with changed weights: `twin` sees the same, and `blind` sees nothing."""
-    from support.bundles import shifted
+    from variants import shifted
 
     folder = tmp_path_factory.mktemp("variants")
     return {name: shifted(drawn.bundle, folder / name, shift) for name, shift in (("twin", 0.05), ("blind", -12))}
@@ -81,3 +81,13 @@ def lab(snacks, tmp_path_factory):
     folder = tmp_path_factory.mktemp("lab") / "bundle"
     vendsight("export", snacks / "yolo11n-lab.pt", "--data", snacks / "lab" / "data.yaml", "-o", folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """A drawn dataset of a few images, for tests that only need one to exist."""
+    import numpy as np
+
+    from vendsight.cli.demo.cabinet import write_dataset
+
+    return write_dataset(tmp_path_factory.mktemp("tiny"), np.random.default_rng(0), False, train=8, val=3)

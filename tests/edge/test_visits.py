@@ -115,12 +115,12 @@ def test_a_visit_outlasts_a_kill_with_the_door_open_and_reaches_the_server_once(
     assert [visit.basket.visit_id for visit in site.listed("visits")] == ["order-1", "order-2"]
 
 
-def test_a_release_waits_for_the_door(site, drawn, variants):
+def test_a_release_waits_for_the_door(site, tiny, variants):
     agent = site.agent()
     wait_until(serves(agent, 1))
     with Feed(agent, shelf(CHILLI, WAFO)) as feed:
         agent.visits.open("a", pb.VISIT_KIND_SALE)
-        site.operator.publish(variants["twin"], drawn.data, now=True)
+        site.operator.publish(variants["twin"], tiny, now=True)
         wait_until(lambda: agent.status().comparison.version == 2)
         feed.show(shelf(None, WAFO))
         assert agent.serving.version == 1

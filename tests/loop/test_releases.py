@@ -21,12 +21,12 @@ def last_rollout(site):
     return site.listed("rollouts")[-1]
 
 
-def test_a_bundle_over_4_mb_arrives_and_a_rollback_needs_no_download(site, drawn, variants):
+def test_a_bundle_over_4_mb_arrives_and_a_rollback_needs_no_download(site, drawn, tiny, variants):
     agent = site.agent(backend="cpu")
     wait_until(serves(agent, 1))
     link, whole = agent.uplink.link, (drawn.bundle / MODEL).stat().st_size
     assert whole > 4 << 20 and (first := link.received_bytes) > 4 << 20
-    site.operator.publish(variants["twin"], drawn.data)
+    site.operator.publish(variants["twin"], tiny)
     wait_until(serves(agent, 2))
     assert (second := link.received_bytes) - first < whole / 20
     site.call("RollBack")
@@ -36,23 +36,23 @@ def test_a_bundle_over_4_mb_arrives_and_a_rollback_needs_no_download(site, drawn
         site.call("PromoteVersion", version=2)
 
 
-def test_a_tampered_bundle_is_never_served(site, drawn, variants):
+def test_a_tampered_bundle_is_never_served(site, tiny, variants):
     agent = site.agent(backend="cpu")
     wait_until(serves(agent, 1))
     bundle = Bundle.open(variants["twin"])
     site.operator.blobs.upload_bundle(bundle)
     stored = site.home.blobs.path(bundle.manifest.files[MODEL].sha256)
     stored.write_bytes(stored.read_bytes()[:-9000] + bytes(9000))
-    site.operator.publish(variants["twin"], drawn.data, now=True)
+    site.operator.publish(variants["twin"], tiny, now=True)
     wait_until(lambda: "does not match its SHA-256" in site.listed("devices")[0].status.error)
     assert agent.serving.version == 1
 
 
-def test_a_forged_or_replayed_release_is_refused(site, drawn, variants):
+def test_a_forged_or_replayed_release_is_refused(site, tiny, variants):
     agent = site.agent()
     wait_until(serves(agent, 1))
     uplink, old = agent.uplink, agent.uplink._desired
-    site.operator.publish(variants["twin"], drawn.data, now=True)
+    site.operator.publish(variants["twin"], tiny, now=True)
     wait_until(serves(agent, 2))
     forged = sign_release(device_pb2.Release(sequence=99, version=1), Ed25519PrivateKey.generate())
     for state, reason in ((old, "older than"), (device_pb2.SyncResponse(release=forged), "not signed")):
@@ -76,13 +76,13 @@ def test_an_agent_restarted_with_the_server_down_detects_and_later_delivers(site
     assert len(site.listed("samples")) == spooled
 
 
-def test_a_bad_version_reaches_only_the_canaries_of_twenty_and_rolls_back_by_itself(site, drawn, variants):
+def test_a_bad_version_reaches_only_the_canaries_of_twenty_and_rolls_back_by_itself(site, tiny, variants):
     agents = [site.agent(f"cabinet-{number}", backend="cpu") for number in range(20)]
     for agent in agents:
         wait_until(serves(agent, 1))
         agent.process(photograph(FULL))
     received = [agent.uplink.link.received_bytes for agent in agents]
-    site.operator.publish(variants["blind"], drawn.data)
+    site.operator.publish(variants["blind"], tiny)
     wait_until(lambda: last_rollout(site).state == operator_pb2.ROLLOUT_STATE_ROLLED_BACK)
     assert (
         "collapsed" in last_rollout(site).reason
@@ -94,7 +94,7 @@ def test_a_bad_version_reaches_only_the_canaries_of_twenty_and_rolls_back_by_its
     assert [alert.kind for alert in site.listed("alerts")] == ["rollback"]
 
 
-def test_a_failed_probe_ends_a_rollout(site, drawn, variants, tmp_path):
+def test_a_failed_probe_ends_a_rollout(site, drawn, tiny, variants, tmp_path):
     from vendsight.core.bundle import FileEntry
 
     broken = shutil.copytree(variants["blind"], tmp_path / "broken")
@@ -102,27 +102,27 @@ def test_a_failed_probe_ends_a_rollout(site, drawn, variants, tmp_path):
     manifest = Bundle.open(broken).manifest
     manifest.model_copy(update={"files": manifest.files | {PROBE: FileEntry.of(broken / PROBE)}}).save(broken)
     wait_until(serves(site.agent(), 1))
-    site.operator.publish(broken, drawn.data)
+    site.operator.publish(broken, tiny)
     wait_until(lambda: "on the probe" in last_rollout(site).reason)
 
 
-def test_a_good_version_widens_past_offline_devices_and_leaves_pins_alone(site, drawn, variants):
+def test_a_good_version_widens_past_offline_devices_and_leaves_pins_alone(site, tiny, variants):
     *agents, pinned = [site.agent(f"cabinet-{number}", backend="cpu") for number in range(5)]
     away = site.enrolled("away")
     site.call("UpdateDevice", device="cabinet-4", group="hall")
     site.call("UpdateGroup", name="hall", pinned_version=1, assortment=[WAFO], set_assortment=True)
     wait_until(lambda: pinned.catalogue.assortment == [WAFO] and all(serves(agent, 1)() for agent in agents))
-    site.operator.publish(variants["twin"], drawn.data)
+    site.operator.publish(variants["twin"], tiny)
     wait_until(lambda: all(serves(agent, 2)() for agent in agents))
     assert last_rollout(site).stage == 2 and pinned.serving.version == 1
     with running_agent(away) as agent:
         wait_until(serves(agent, 2))
 
 
-def test_a_version_from_a_round_can_wait_for_approval(make_site, drawn, variants):
+def test_a_version_from_a_round_can_wait_for_approval(make_site, drawn, tiny, variants):
     site = make_site(rollout={"manual_approval": True, "soak_seconds": 0})
-    site.operator.publish(variants["twin"], drawn.data)
-    site.operator.publish(drawn.bundle, drawn.data)
+    site.operator.publish(variants["twin"], tiny)
+    site.operator.publish(drawn.bundle, tiny)
     wait_until(serves(agent := site.agent(), 2))
     with site.home.database.write() as connection:
         site.home.rollouts.begin(connection, 1, "round 1", by_round=True)
@@ -132,11 +132,11 @@ def test_a_version_from_a_round_can_wait_for_approval(make_site, drawn, variants
     wait_until(serves(agent, 1))
 
 
-def test_an_agent_that_keeps_crashing_goes_back_without_the_server(site, drawn, variants):
+def test_an_agent_that_keeps_crashing_goes_back_without_the_server(site, tiny, variants):
     edge = site.enrolled()
     with running_agent(edge) as agent:
         wait_until(serves(agent, 1))
-        site.operator.publish(variants["twin"], drawn.data, now=True)
+        site.operator.publish(variants["twin"], tiny, now=True)
         wait_until(serves(agent, 2))
     for _ in range(4):  # clean stops count for nothing
         with running_agent(edge) as agent:

@@ -25,9 +25,9 @@ BACKGROUND = pb.Label(kind=pb.LABEL_KIND_NOT_A_PRODUCT)
 
 
 @pytest.fixture
-def site(make_site, engines, drawn):
+def site(make_site, engines, drawn, tiny):
     made = make_site(**engines, retention={"max_samples": 4, "versions": 0}, teacher={"enabled": True})
-    made.operator.publish(drawn.bundle, drawn.data)
+    made.operator.publish(drawn.bundle, tiny)
     return made
 
 
@@ -145,12 +145,12 @@ def test_blobs_are_whole_or_absent(site):
         blobs.path(sha256)
 
 
-def test_retention_keeps_what_is_live_held_out_or_disputed(site, drawn, variants):
+def test_retention_keeps_what_is_live_held_out_or_disputed(site, tiny, variants):
     device = site.device()
     device.UploadVisit(visit("b", marked=True))
     upload(device, [sample(family=family) for family in range(10)])
     site.operator.label(dict.fromkeys(range(2, 12), BACKGROUND))
-    site.operator.publish(variants["blind"], drawn.data)
+    site.operator.publish(variants["blind"], tiny)
     site.call("RollBack")
     apply_retention(site.home, blob_grace_seconds=0)
     assert [stored.number for stored in site.listed("samples")] == [1, 6, 7, 11]

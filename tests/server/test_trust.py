@@ -95,12 +95,12 @@ def test_a_device_that_was_long_away_renews_and_its_old_certificate_ends(make_si
         wait_until(lambda: not stale.UploadSamples(NOTHING))
 
 
-def test_devices_follow_a_rotated_signing_key(site, drawn, variants):
+def test_devices_follow_a_rotated_signing_key(site, tiny, variants):
     agent = site.agent()
     wait_until(serves(agent, 1))
     site.call("RotateSigningKey")
     site.call("RotateSigningKey")
-    site.operator.publish(variants["twin"], drawn.data, now=True)
+    site.operator.publish(variants["twin"], tiny, now=True)
     wait_until(serves(agent, 2))
 
 

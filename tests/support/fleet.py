@@ -98,8 +98,8 @@ def make_site(short_path):
 
 
 @pytest.fixture
-def site(make_site, drawn):
+def site(make_site, drawn, tiny):
     """With version 1 published."""
     made = make_site()
-    made.operator.publish(drawn.bundle, drawn.data)
+    made.operator.publish(drawn.bundle, tiny)
     return made

@@ -2,22 +2,15 @@ import json
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
 from support.commands import as_json
-from vendsight.cli.demo.cabinet import write_dataset
 from vendsight.core.bundle import WEIGHTS, Bundle
 from vendsight.trainer.datasets.reader import read_dataset
 from vendsight.trainer.training import loop
 from vendsight.trainer.training.pipeline import Plan, train
 
 TINY = {"imgsz": 64, "epochs": 2, "batch": 4}
-
-
-@pytest.fixture(scope="module")
-def tiny(tmp_path_factory):
-    return write_dataset(tmp_path_factory.mktemp("tiny"), np.random.default_rng(0), False, train=8, val=3)
 
 
 def test_a_resumed_run_ends_where_an_unbroken_one_does(tiny, tmp_path, monkeypatch):

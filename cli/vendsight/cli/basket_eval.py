@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import pairwise
 
+import cv2
 import numpy as np
 
-from vendsight.core.arrays import Image
+from vendsight.core.arrays import Array, Image
 from vendsight.core.change import Outline
 from vendsight.core.detector import Detector
 from vendsight.edge.baskets.basket import compare
@@ -17,6 +19,7 @@ from vendsight.protos.v1.basket_pb2 import VISIT_KIND_RESTOCK
 from vendsight.trainer.scenes.scene import Scene
 
 _SENSOR_NOISE = 3.0  # grey levels
+_SHIFTS = 100_000
 
 
 def score_baskets(detector: Detector, scenes: Iterable[Scene], names: list[str]) -> dict[str, int]:
@@ -44,4 +47,11 @@ def score_baskets(detector: Detector, scenes: Iterable[Scene], names: list[str])
 
 
 def _noisy(image: Image, rng: np.random.Generator) -> Image:
-    return np.clip(image + _SENSOR_NOISE * rng.standard_normal(image.shape, np.float32) + 0.5, 0, 255).astype(np.uint8)
+    start = int(rng.integers(_SHIFTS))
+    return cv2.add(image, _noise(image.size)[start : start + image.size].reshape(image.shape), dtype=cv2.CV_8U)
+
+
+@lru_cache(4)
+def _noise(size: int) -> Array:
+    """Drawn once and read from a new place each time, since drawing it takes longer than detecting."""
+    return np.rint(_SENSOR_NOISE * np.random.default_rng(0).standard_normal(size + _SHIFTS, np.float32)).astype(np.int8)

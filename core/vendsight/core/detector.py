@@ -35,7 +35,7 @@ class Detector:
         self.manifest = bundle.manifest
         self.names = bundle.manifest.names
         self.thresholds = np.array(bundle.manifest.thresholds, np.float32)
-        self.fallback = fallback  # which back ends failed here, and why
+        self.fallback = fallback  # why a GPU that is installed is not used
         self._backend = backend
 
     @classmethod

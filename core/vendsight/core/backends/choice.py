@@ -80,10 +80,10 @@ def open_backend(bundle: Bundle, wanted: str = "auto") -> tuple[Backend, str]:
     if best is None:
         raise BundleError(f"{bundle.folder} runs on no back end. {'; '.join(dict.fromkeys(failures.values()))}")
     backend, name = best[1], best[1].request.name
-    fallback = "; ".join(failures.values())
-    if fallback:
-        log.warning("Running on %s. %s", name, fallback)
-    if not any(KINDS[failed].on_gpu for failed in failures) or KINDS[name].on_gpu:  # a failed GPU is tried every start
+    for failure in failures.values():
+        log.info("Running on %s. %s", name, failure)
+    fallback = "" if KINDS[name].on_gpu else "; ".join(why for failed, why in failures.items() if KINDS[failed].on_gpu)
+    if not fallback:  # a GPU that failed is tried again at every start
         with suppress(OSError):
             write_atomic(memo, name.encode())
     return backend, fallback

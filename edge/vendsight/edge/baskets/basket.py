@@ -20,6 +20,7 @@ from vendsight.protos.v1 import basket_pb2 as pb
 
 _IN_PLACE = 0.6  # IoU
 _UNTOUCHED = 14  # grey levels, in every cell of the box
+_CERTAIN = 0.7  # a threshold is set where errors balance; a charge asks for more
 _HIDDEN = 0.6  # of a box, under others
 
 
@@ -88,7 +89,7 @@ def _compare_shelf(camera: str, before: View, after: View, catalogue: Catalogue,
             result.changes.append(Change(camera, bool(side), view.xyxy[row], name, float(view.confidence[row]), sure))
             if view.look_alike[row]:
                 result.mark(pb.DOUBT_LOOK_ALIKE, camera, f"{catalogue[name].name} could be a look-alike")
-            elif not sure:
+            elif not sure or view.confidence[row] < _CERTAIN:
                 result.mark(pb.DOUBT_UNCERTAIN_PRODUCT, camera, f"unsure of {catalogue[name].name}")
         for xyxy in strangers(view, other):
             result.changes.append(Change(camera, bool(side), xyxy))

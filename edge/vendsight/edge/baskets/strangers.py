@@ -37,7 +37,18 @@ def strangers(view: View, other: View) -> Array:
     parts = cv2.connectedComponentsWithStats(mask)[2][1:]
     areas = boxes.area(np.vstack([each.xyxy[each.sure] for each in (view, other)])) * mask.size / np.prod(size)
     large = parts[parts[:, 4] >= max(_LEAST_SHARE * min(areas.min(initial=np.inf), mask.size / 16), _LEAST_CELLS)]
-    return boxes.scale(np.hstack([large[:, :2], large[:, :2] + large[:, 2:4]]), (grid[0], grid[1]), size)
+    xyxy = boxes.scale(np.hstack([large[:, :2], large[:, :2] + large[:, 2:4]]), (grid[0], grid[1]), size)
+    if len(xyxy) and _camera_moved(view, other):  # then the rim shows new ground, which hides no product
+        at_rim = (xyxy[:, :2] <= 1).any(axis=1) | (xyxy[:, 2:] >= np.subtract(size, 1)).any(axis=1)
+        return xyxy[~at_rim | (boxes.share_inside(other.xyxy, xyxy) > 0.5).any(axis=0)]
+    return xyxy
+
+
+def _camera_moved(view: View, other: View) -> bool:
+    """Under a fixed camera some sharp edges always stay just where they were."""
+    first, second = (cv2.cvtColor(each.image, cv2.COLOR_BGR2GRAY) for each in (view, other))
+    edges = [cv2.Canny(grey, 100, 200) > 0 for grey in (first, second)]
+    return bool((edges[0] & edges[1]).sum() < 0.35 * min(edges[0].sum(), edges[1].sum()))
 
 
 def _cells(view: View, grid_wh: tuple[int, int]) -> tuple[Array, Array]:

@@ -12,7 +12,8 @@ from vendsight.core.detections import Detections
 from vendsight.core.detector import Detector
 from vendsight.core.images import size_of
 
-FLOOR = 0.2  # less is not even a doubt
+FLOOR = 0.2
+_DOUBT = 0.28  # less than this, over all the frames, is not even a doubt
 _SAME_OBJECT = 0.5  # IoU between frames
 _CLOSE_CALL = 0.3  # between the two best classes
 
@@ -47,6 +48,8 @@ def look(detector: Detector, frames: Sequence[Image], seen: Sequence[Detections]
     xyxy, class_id, confidence, sure, look_alike = [], [], [], [], []
     for track in objects:
         votes = np.bincount(track.class_id, track.confidence)
+        if votes.sum() / len(found) < _DOUBT and not len(track.above(detector.thresholds)):
+            continue
         xyxy.append(track.xyxy.mean(axis=0))
         class_id.append(votes.argmax())
         confidence.append(votes.max() / len(found))

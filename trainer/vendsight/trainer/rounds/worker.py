@@ -19,7 +19,7 @@ from vendsight.core.channel import DEADLINE, TRANSFER_DEADLINE, backoff, describ
 from vendsight.core.credentials import Credentials
 from vendsight.core.errors import StateError, VendsightError
 from vendsight.core.files import sha256_file, sole_user
-from vendsight.core.service import Figure
+from vendsight.core.service import Figure, tell_systemd
 from vendsight.core.transfer import Blobs
 from vendsight.protos.v1 import trainer_pb2 as pb
 from vendsight.protos.v1.trainer_pb2_grpc import TrainerServiceStub
@@ -185,6 +185,7 @@ class Worker:
         """Outlast a server that is restarting or out of reach."""
         waits = backoff()
         while True:
+            tell_systemd("WATCHDOG=1")
             try:
                 return call()
             except grpc.RpcError as error:
@@ -195,6 +196,7 @@ class Worker:
             self._check_running()
 
     def _report(self, task: str, done: int, total: int) -> None:
+        tell_systemd("WATCHDOG=1")
         self._progress = {"task": task, "done": done, "total": total}
 
     def _check_running(self) -> None:

@@ -228,7 +228,7 @@ def upgrade() -> None:
         ["device_id", "lot"],
         unique=False,
         sqlite_where=sa.text("teaches = 1"),
-        postgresql_where=sa.text("teaches = 1"),
+        postgresql_where=sa.text("teaches = true"),
     )
     op.create_index(
         "ix_samples_group",
@@ -236,7 +236,7 @@ def upgrade() -> None:
         ["group_name", "worth"],
         unique=False,
         sqlite_where=sa.text("reviewed = 0 AND worth > 0"),
-        postgresql_where=sa.text("reviewed = 0 AND worth > 0"),
+        postgresql_where=sa.text("reviewed = false AND worth > 0"),
     )
     op.create_index(
         "ix_samples_newest",
@@ -244,7 +244,7 @@ def upgrade() -> None:
         ["device_id", "reviewed", "label"],
         unique=False,
         sqlite_where=sa.text("teaches = 1"),
-        postgresql_where=sa.text("teaches = 1"),
+        postgresql_where=sa.text("teaches = true"),
     )
     op.create_index(
         "ix_samples_queue",
@@ -252,7 +252,7 @@ def upgrade() -> None:
         ["worth"],
         unique=False,
         sqlite_where=sa.text("reviewed = 0 AND worth > 0"),
-        postgresql_where=sa.text("reviewed = 0 AND worth > 0"),
+        postgresql_where=sa.text("reviewed = false AND worth > 0"),
     )
     op.create_index(
         "ix_samples_reviewed",
@@ -260,7 +260,7 @@ def upgrade() -> None:
         ["label", "teacher_was_right"],
         unique=False,
         sqlite_where=sa.text("reviewed = 1"),
-        postgresql_where=sa.text("reviewed = 1"),
+        postgresql_where=sa.text("reviewed = true"),
     )
     op.create_index(
         "ix_samples_teaching",
@@ -268,7 +268,7 @@ def upgrade() -> None:
         ["label"],
         unique=False,
         sqlite_where=sa.text("teaches = 1"),
-        postgresql_where=sa.text("teaches = 1"),
+        postgresql_where=sa.text("teaches = true"),
     )
     op.create_index(
         "ix_samples_unseen",
@@ -276,7 +276,7 @@ def upgrade() -> None:
         ["number"],
         unique=False,
         sqlite_where=sa.text("suggestion IS NULL AND reviewed = 0"),
-        postgresql_where=sa.text("suggestion IS NULL AND reviewed = 0"),
+        postgresql_where=sa.text("suggestion IS NULL AND reviewed = false"),
     )
     op.create_table(
         "visits",

@@ -1,0 +1,164 @@
+"""The agent at work: memory over many frames and swaps, frames late at a swap, door to basket, and a warm start.
+
+BUNDLE and OTHER are two versions. The agent runs in a process of its own; this one is the server.
+"""
+
+import argparse
+import json
+import multiprocessing
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from vendsight.core.bundle import Bundle
+from vendsight.core.detector import read_outputs
+from vendsight.core.letterbox import Letterbox
+from vendsight.core.nms import drop_rivals
+from vendsight.edge.agent import running_agent
+from vendsight.edge.api import serving_api
+from vendsight.edge.cameras.sources import Frame, images_in
+from vendsight.edge.client import Cabinet
+from vendsight.edge.config import EdgeSettings
+from vendsight.edge.fleet.enroll import enroll
+
+SWAPS = 20
+
+
+def noisy_scenes(folder: Path) -> list[list[np.ndarray]]:
+    images = [cv2.imread(str(path)) for path in images_in(folder)[:3]]
+    noise = np.random.default_rng(0).integers(0, 9, (2, *images[0].shape), dtype=np.uint8)
+    return [[cv2.add(image, grain) for grain in noise] for image in images]
+
+
+def rss_mb(field: str = "VmRSS") -> int:
+    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) // 1024
+
+
+def soak(settings: EdgeSettings, folder: Path, frames: int, pipe) -> None:
+    """Before each swap, frames as fast as they go; through it, changing frames at 30 a second."""
+    scenes, memory, slowest = noisy_scenes(folder), [], []
+    with running_agent(settings) as agent:
+        while not agent.serving:
+            time.sleep(0.05)
+        for _ in range(SWAPS):
+            for number in range(frames // SWAPS):
+                agent.process(Frame("", number, scenes[number // 200 % 3][number % 2], False))
+            memory.append(rss_mb())
+            pipe.send(None)
+            old, times = agent.serving, []
+            for number in range(10**6):
+                began = time.perf_counter()
+                has_swapped = agent.process(Frame("", number, scenes[number % 3][0], False))[0] is not old
+                times.append(time.perf_counter() - began)
+                time.sleep(max(1 / 30 - times[-1], 0))
+                if has_swapped:
+                    break
+            slowest.append(max(times))
+    # A live source keeps its newest frame for one period, so a frame is lost only after two.
+    late = {
+        "slowest_frame_at_a_swap_ms": round(1000 * max(slowest)),
+        "swaps_that_drop_a_frame": sum(t > 2 / 30 for t in slowest),
+    }
+    pipe.send({"rss_mb_by_swap": memory, "peak_rss_mb": rss_mb("VmHWM"), **late})
+
+
+def door_to_basket(bundle: Path, folder: Path, home: Path) -> dict[str, int]:
+    scenes, shown, times, done = noisy_scenes(folder), [0], [], threading.Event()
+    settings = EdgeSettings(home=home, bundle=bundle, cameras=[{"name": f"c{n}", "source": "fed"} for n in range(4)])
+
+    def feed(camera: int) -> None:
+        number = 0
+        while not done.wait(1 / 30):
+            agent.process(Frame("", number := number + 1, scenes[(shown[0] + camera) % 3][number % 2], False), camera)
+
+    with (
+        running_agent(settings) as agent,
+        serving_api(agent, settings.api_address),
+        Cabinet(settings.api_address) as cabinet,
+    ):
+        threads = [threading.Thread(target=feed, args=[camera]) for camera in range(4)]
+        for thread in threads:
+            thread.start()
+        for visit in range(10):
+            cabinet.open(str(visit))
+            shown[0] += 1  # every shelf changes whole, which is the most work
+            time.sleep(0.7)
+            began = time.perf_counter()
+            cabinet.close(str(visit))
+            times.append(round(1000 * (time.perf_counter() - began)))
+        done.set()
+        for thread in threads:
+            thread.join()
+    return {"median": round(statistics.median(times)), "slowest": max(times)}
+
+
+def post_processing_ms(bundle: Path) -> float:
+    """50 products of 300 classes at 640×384, nine cells firing for each."""
+    manifest = Bundle.open(bundle).manifest.model_copy(update={"names": list(map(str, range(300)))})
+    outputs = [np.full(shape, -9, np.float32) for shape in manifest.output_shapes((640, 384))]
+    outputs[0][..., 3::16] = 0
+    for product in range(50):
+        row, column = 3 + 9 * (product // 10), 2 + 8 * (product % 10)
+        outputs[1][0, row : row + 3, column : column + 3, 6 * product] = 2
+    letterbox, times = Letterbox.fit((1280, 720), 640, 32), []
+    for _ in range(200):
+        began = time.perf_counter()
+        drop_rivals(read_outputs(outputs, manifest, letterbox, 0.5), manifest.nms)
+        times.append(time.perf_counter() - began)
+    return round(1000 * statistics.median(times), 2)
+
+
+def main() -> None:
+    from vendsight.cli.operator import connected
+    from vendsight.server.app import running_server
+    from vendsight.server.config import ServerSettings
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("bundle", "other", "data", "frames"):
+        parser.add_argument(name, type=Path)
+    parser.add_argument("--count", type=int, default=100_000, help="frames in all")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        server = ServerSettings(home=Path(scratch, "server"), listen="127.0.0.1:0", console={"listen": None})
+        with running_server(server), connected(server.home) as operator:
+            for bundle in (options.other, options.bundle):
+                operator.publish(bundle, options.data)
+            enroll(operator.call("CreateToken").token, edge := EdgeSettings(home=Path(scratch, "edge")))
+            ours, theirs = (context := multiprocessing.get_context("spawn")).Pipe()
+            (agent := context.Process(target=soak, args=(edge, options.frames, options.count, theirs))).start()
+            theirs.close()
+            version = 2
+            while (result := ours.recv()) is None:
+                operator.call("PromoteVersion", version=(version := 3 - version), now=True)
+            agent.join()
+        command = [
+            sys.executable,
+            "-m",
+            "vendsight.cli",
+            "edge",
+            "run",
+            "--json",
+            "--home",
+            edge.home,
+            "--source",
+            options.frames,
+        ]
+        began = time.perf_counter()
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as started:
+            started.stdout.readline()
+            result["warm_start_seconds"] = round(time.perf_counter() - began, 2)
+            started.terminate()
+        result["door_to_basket_ms"] = door_to_basket(options.bundle, options.frames, Path(scratch, "four"))
+    print(json.dumps(result | {"post_processing_ms": post_processing_ms(options.bundle)}))
+
+
+if __name__ == "__main__":
+    main()
