@@ -13,8 +13,9 @@ install: $(VENV)/.installed
 demo: install
 	$(BIN)/vendsight demo
 
+# A core for each worker: several torch processes that each spin on every core crawl.
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from support.paths import ROOT, SHARED
@@ -45,9 +46,10 @@ def drawn(request, private_folders):
     folder = (
         request.config.cache.mkdir("drawn") / hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:12]
     )
-    if not (folder / "start").exists():
-        shutil.rmtree(folder.parent)
-        prepare(folder, seed=0)
+    with FileLock(folder.parent.with_suffix(".lock")):
+        if not (folder / "start").exists():
+            shutil.rmtree(folder.parent)
+            prepare(folder, seed=0)
     return Scenario(folder / "start", folder / "base" / "data.yaml", folder / "field" / "data.yaml")
 
 

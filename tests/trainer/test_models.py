@@ -139,7 +139,7 @@ def test_a_failed_download_names_the_way_out():
 
 def test_importing_the_libraries_changes_nothing_and_reaches_nobody():
     script = """
-import os, sys, torch, PIL.Image
+import os, sys, cv2, torch, PIL.Image
 before = dict(os.environ), torch.save, PIL.Image.open, torch.get_num_threads()
 reached = []
 sys.addaudithook(lambda event, details: event in ("socket.connect", "socket.getaddrinfo") and reached.append(details))

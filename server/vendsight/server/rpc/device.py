@@ -58,8 +58,8 @@ class DeviceService(device_pb2_grpc.DeviceServiceServicer):
             while not listening.done():
                 news.clear()
                 if not (plan := self._desired.plan).admits(identity):
-                    await asyncio.to_thread(self._home.devices.admit, identity)
-                if (essence := plan.essence_for(identity, first.status.bundle_format)) != told:
+                    await asyncio.to_thread(self._home.devices.admit, identity)  # then a newer plan is on its way
+                elif (essence := plan.essence_for(identity, first.status.bundle_format)) != told:
                     told = essence
                     yield plan.state_for(identity, first.status.bundle_format)
                 await news.wait()
