@@ -94,7 +94,7 @@ class Agent:
 
     def run_cameras(self, once: bool = False) -> None:
         """Read every camera on a thread of its own, until all have ended. `once` takes files as fast as they come."""
-        sources = [agent_frames(camera.source, self.stopping, once) for camera in self.cameras]
+        sources = [agent_frames(camera.source, self.stopping, once, camera.caught_up) for camera in self.cameras]
         if not self.serving:
             log.info("Waiting for the server's first release.")
         while not self.serving and not self.stopping.wait(0.05):

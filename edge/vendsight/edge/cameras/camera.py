@@ -38,6 +38,7 @@ class Camera:
         self._resting: Outline | None = None  # the first of the still frames, so that slow movement adds up
         self._newest: Outline | None = None
         self._seen_at = self._alive_at = -float("inf")
+        self._photographs_until = float("inf")  # a watched folder may hold a newer one that has not been read
         self._news = threading.Condition()
 
     def see(self, frame: Frame, outline: Outline) -> bool:
@@ -57,11 +58,18 @@ class Camera:
             self._news.notify_all()
         return is_new
 
+    def caught_up(self, moment: float) -> None:
+        with self._news:
+            self._photographs_until = moment
+            self._news.notify_all()
+
     def wait_settled(self, since: float, until: float) -> tuple[Settled | None, pb.Doubt.ValueType]:
         """The scene after `since`, and what is wrong with it. The last photograph of a folder stands for now."""
 
         def is_ready() -> bool:
-            return self.settled is not None and (self._alive_at >= since or self._recent[-1].is_still)
+            if self.settled is None:
+                return False
+            return (self._photographs_until if self._recent[-1].is_still else self._alive_at) >= since
 
         with self._news:
             if self._news.wait_for(is_ready, until - time.monotonic()):

@@ -1,10 +1,11 @@
 """Frames from images, folders, videos and cameras."""
 
 import logging
+import math
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -54,25 +55,35 @@ def read_frames(source: str, stopping: threading.Event | None = None) -> Iterato
         yield Frame(str(images[number]), number, image, is_still=True)
 
 
-def agent_frames(source: str, stopping: threading.Event, once: bool) -> Iterator[Frame]:
+def agent_frames(
+    source: str, stopping: threading.Event, once: bool, caught_up: Callable[[float], None]
+) -> Iterator[Frame]:
     """A camera that is away is waited for. Unless `once`, a folder is watched and a video plays at its own speed."""
     if is_live(source):
         return _live_frames(source, stopping, must_open=False)
     if not (path := Path(source)).exists():
         raise InputError(f"{source} does not exist")
     if path.is_dir():
-        return folder_frames(path, stopping, watch=not once)
+        return _folder_frames(path, stopping, None if once else caught_up)
     frames = read_frames(source) if once or is_image(path) else _video_frames(source, paced=True)
     return takewhile(lambda _: not stopping.is_set(), frames)
 
 
-def folder_frames(folder: Path, stopping: threading.Event, watch: bool) -> Iterator[Frame]:
-    """For the agent, which one bad file must not stop. A file caught half written is read again when it grows."""
+def _folder_frames(
+    folder: Path, stopping: threading.Event, caught_up: Callable[[float], None] | None
+) -> Iterator[Frame]:
+    """For the agent, which one bad file must not stop. A file caught half written is read again when it grows.
+
+    With `caught_up` the folder is watched, and it is told the moment up to which every file has been given.
+    """
     seen: set[tuple[Path, int, int]] = set()
     number = 0
+    if caught_up:
+        caught_up(-math.inf)
     while True:
-        present = set()
-        for path in images_in(folder):
+        began, present = time.monotonic(), set()
+        listed, listing_seconds = images_in(folder), time.monotonic() - began
+        for path in listed:
             try:
                 present.add(key := (path, path.stat().st_size, path.stat().st_mtime_ns))
                 if key not in seen and not stopping.is_set():
@@ -81,7 +92,9 @@ def folder_frames(folder: Path, stopping: threading.Event, watch: bool) -> Itera
             except (InputError, FileNotFoundError) as error:
                 log.warning("Skipped %s", error)
         seen = present
-        if not watch or stopping.wait(0.2):
+        if caught_up:
+            caught_up(began)
+        if not caught_up or stopping.wait(max(0.05, 10 * listing_seconds)):
             return
 
 

@@ -37,7 +37,7 @@ class _RoundStateEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enu
     ROUND_STATE_RELEASED: _RoundState.ValueType  # 3
     """Its candidate passed the gate, and has a rollout."""
     ROUND_STATE_REFUSED: _RoundState.ValueType  # 4
-    """Its candidate is kept, but not released."""
+    """Its candidate, if it made one, is kept but not released."""
     ROUND_STATE_FAILED: _RoundState.ValueType  # 5
 
 class RoundState(_RoundState, metaclass=_RoundStateEnumTypeWrapper):
@@ -49,7 +49,7 @@ ROUND_STATE_RUNNING: RoundState.ValueType  # 2
 ROUND_STATE_RELEASED: RoundState.ValueType  # 3
 """Its candidate passed the gate, and has a rollout."""
 ROUND_STATE_REFUSED: RoundState.ValueType  # 4
-"""Its candidate is kept, but not released."""
+"""Its candidate, if it made one, is kept but not released."""
 ROUND_STATE_FAILED: RoundState.ValueType  # 5
 global___RoundState = RoundState
 

@@ -290,7 +290,7 @@ class PublishCandidateRequest(google.protobuf.message.Message):
     MANIFEST_SHA256_FIELD_NUMBER: builtins.int
     VERDICT_FIELD_NUMBER: builtins.int
     manifest_sha256: builtins.str
-    """The manifest and its files must already be blobs."""
+    """The manifest and its files must already be blobs. Empty if there was too little to learn from."""
     @property
     def lease(self) -> global___Lease: ...
     @property

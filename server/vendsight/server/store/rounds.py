@@ -93,6 +93,9 @@ class Rounds:
             if row.candidate and row.lease_id == lease.id:  # the first answer was lost
                 return PublishCandidateResponse(version=row.candidate, released=row.state == pb.ROUND_STATE_RELEASED)
             row = _held(connection, lease)
+            if not manifest_sha256:
+                _close(connection, row, pb.ROUND_STATE_REFUSED, verdict.reason)
+                return PublishCandidateResponse()
             started_from = connection.execute(select(releases.c.version).filter_by(sequence=row.release)).scalar_one()
             parent = read_version(connection, started_from)
             lineage = {"baseline_sha256": parent.baseline_sha256, "dataset_sha256": parent.dataset_sha256}

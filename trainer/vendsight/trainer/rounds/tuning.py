@@ -8,7 +8,6 @@ from functools import partial
 
 from vendsight.core.detector import Detector
 from vendsight.core.drawing import side_by_side
-from vendsight.core.errors import StateError
 from vendsight.core.images import write_jpeg
 from vendsight.core.progress import Progress
 from vendsight.protos.v1.sample_pb2 import StoredSample
@@ -33,6 +32,10 @@ _PICTURES = 3
 _LEAST_PICTURES = 3  # of a new product
 
 
+class _TooLittle(Exception):
+    """There is nothing to judge by, so no candidate is made."""
+
+
 @dataclass(frozen=True)
 class _Attempt:
     detector: Detector
@@ -43,7 +46,10 @@ class _Attempt:
 def run_round(workspace: Workspace, progress: Progress) -> Verdict:
     """Leaves the candidate, and pictures of it at work, in the workspace."""
     began, assignment = time.monotonic(), workspace.read("order", Assignment)
-    work = _Round(workspace, assignment, progress)
+    try:
+        work = _Round(workspace, assignment, progress)
+    except _TooLittle as error:
+        return Verdict(reason=str(error))
     chosen = head = work.attempt(HEAD_ROUND, assignment.steps, "Tuning the head")
     seconds = {"head_seconds": time.monotonic() - began}
     if assignment.deep_steps and head.detector.manifest.weak_classes + work.new * (not head.verdict.passed):
@@ -75,7 +81,7 @@ class _Round:
         )
         self._taught, held_out = to_sides(samples, names, manifest.imgsz, manifest.stride)
         if not self.new and (not self._taught or len(held_out) < gate.LEAST_HELD_OUT):
-            raise StateError(
+            raise _TooLittle(
                 f"Not enough evidence yet: {len(self._taught)} labelled samples to train on, and {len(held_out)} held "
                 f"out of the {gate.LEAST_HELD_OUT} that the gate needs. A fifth of all samples are held out."
             )

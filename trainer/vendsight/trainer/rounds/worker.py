@@ -149,15 +149,15 @@ class Worker:
             raise StateError(error.read_text(encoding="utf-8") if error.exists() else cause)
 
     def _publish(self, lease: pb.Lease) -> None:
-        sha256 = self._blobs.upload_bundle(Bundle.open(self._workspace.file("candidate")))
-        pictures = {sha256_file(path): path for path in sorted(self._workspace.file("pictures").iterdir())}
+        candidate = self._workspace.file("candidate")
+        sha256 = self._blobs.upload_bundle(Bundle.open(candidate)) if candidate.exists() else ""
+        pictures = {sha256_file(path): path for path in sorted(self._workspace.file("pictures").glob("*.jpg"))}
         self._blobs.upload(pictures)
         verdict = self._workspace.read("result", pb.Verdict)
         verdict.picture_sha256.extend(pictures)
         request = pb.PublishCandidateRequest(lease=lease, manifest_sha256=sha256, verdict=verdict)
-        reply = self._stub.PublishCandidate(request, timeout=DEADLINE)
-        outcome = "released" if reply.released else "not released"
-        log.info("Round %d made version %d, %s. %s", lease.round, reply.version, outcome, request.verdict.reason)
+        self._stub.PublishCandidate(request, timeout=DEADLINE)
+        log.info("Finished round %d.", lease.round)
 
     @contextmanager
     def _renewing(self, assignment: pb.Assignment) -> Iterator[None]:
