@@ -15,7 +15,7 @@ SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
 MAX_PIXELS = 120_000_000
 _open_header = PIL.Image.open  # Ultralytics later swaps this for one that installs packages
 
-cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # failures are reported as errors here
+getattr(cv2.utils, "logging", cv2).setLogLevel(0)  # silent, as failures are reported here; OpenCV 5 moved the call
 
 
 def is_image(path: Path) -> bool:

@@ -167,6 +167,8 @@ function search() {
   input.oninput = () => {
     const words = input.value.toLowerCase().split(/\s+/);
     const found = products.filter(({ name, sku }) => words.every((word) => `${name} ${sku}`.toLowerCase().includes(word)));
+    const starts = ({ name }) => words.filter((word) => ` ${name.toLowerCase()}`.includes(` ${word}`)).length;
+    found.sort((a, b) => starts(b) - starts(a));
     const take = (key) => () => (dialog.close(), choose(key));
     $("#search .choices").replaceChildren(...found.slice(0, 8).map(({ key }, index) => choiceButton(key, index ? "" : "Enter", take(key))));
   };
