@@ -13,7 +13,7 @@ import numpy as np
 
 from vendsight.core import boxes
 from vendsight.core.arrays import Array
-from vendsight.edge.baskets.strangers import strangers
+from vendsight.edge.baskets.strangers import is_new_ground, strangers
 from vendsight.edge.baskets.view import View
 from vendsight.edge.fleet.catalogue import Catalogue
 from vendsight.protos.v1 import basket_pb2 as pb
@@ -21,6 +21,7 @@ from vendsight.protos.v1 import basket_pb2 as pb
 _IN_PLACE = 0.6  # IoU
 _UNTOUCHED = 14  # grey levels, in every cell of the box
 _CERTAIN = 0.7  # a threshold is set where errors balance; a charge asks for more
+_FAINT = 0.5
 _HIDDEN = 0.6  # of a box, under others
 
 
@@ -84,7 +85,8 @@ def _compare_shelf(camera: str, before: View, after: View, catalogue: Catalogue,
     overlap *= (before.sure & ~before.look_alike)[:, None] | (after.sure & ~after.look_alike)
     stayed = boxes.pair_up(overlap * touched[0][:, None] * touched[1], _IN_PLACE)
     for side, (view, other) in enumerate([(before, after), (after, before)]):
-        for row in np.setdiff1d(np.flatnonzero(touched[side]), [pair[side] for pair in stayed]).astype(int):
+        noise = (view.confidence < _FAINT) & ~view.sure & is_new_ground(view.xyxy, view, other)
+        for row in np.setdiff1d(np.flatnonzero(touched[side] & ~noise), [pair[side] for pair in stayed]).astype(int):
             name, sure = str(view.names[row]), bool(view.sure[row])
             result.changes.append(Change(camera, bool(side), view.xyxy[row], name, float(view.confidence[row]), sure))
             if view.look_alike[row]:

@@ -38,10 +38,15 @@ def strangers(view: View, other: View) -> Array:
     areas = boxes.area(np.vstack([each.xyxy[each.sure] for each in (view, other)])) * mask.size / np.prod(size)
     large = parts[parts[:, 4] >= max(_LEAST_SHARE * min(areas.min(initial=np.inf), mask.size / 16), _LEAST_CELLS)]
     xyxy = boxes.scale(np.hstack([large[:, :2], large[:, :2] + large[:, 2:4]]), (grid[0], grid[1]), size)
-    if len(xyxy) and _camera_moved(view, other):  # then the rim shows new ground, which hides no product
-        at_rim = (xyxy[:, :2] <= 1).any(axis=1) | (xyxy[:, 2:] >= np.subtract(size, 1)).any(axis=1)
-        return xyxy[~at_rim | (boxes.share_inside(other.xyxy, xyxy) > 0.5).any(axis=0)]
-    return xyxy
+    return xyxy[~is_new_ground(xyxy, view, other)]
+
+
+def is_new_ground(xyxy: Array, view: View, other: View) -> Array:
+    """Whether each box only shows what a nudged camera brought in at its rim, and lies over no product."""
+    rim = 0.01 * max(size := size_of(view.image))
+    at_rim = (xyxy[:, :2] <= rim).any(axis=1) | (xyxy[:, 2:] >= np.subtract(size, rim)).any(axis=1)
+    at_rim &= ~(boxes.share_inside(other.xyxy[other.sure], xyxy) > 0.5).any(axis=0)
+    return at_rim & (bool(at_rim.any()) and _camera_moved(view, other))
 
 
 def _camera_moved(view: View, other: View) -> bool:
