@@ -131,7 +131,8 @@ def test_a_round_is_started_reaches_an_agent_and_is_rolled_back(site, join, draw
     page = join()
     page.goto("/models")
     page.get_by_role("button", name="Start a round").click()
-    expect(page.locator("tr[data-version='2'] .serving")).to_have_text("1", timeout=300_000)
+    expect(page.get_by_text("Better: field score")).to_be_visible(timeout=300_000)
+    expect(page.locator("tr[data-version='2'] .serving")).to_have_text("1")
     page.get_by_role("button", name="Roll back").click()
     expect(page.locator("tr[data-version='1'] .serving")).to_have_text("1")
     assert agent.serving.version == 1

@@ -5,6 +5,7 @@ import socket
 import threading
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -63,6 +64,7 @@ def running_server(settings: ServerSettings) -> Iterator[Running]:
         home = Home(settings)
         stack.callback(home.database.close)
         loop = asyncio.new_event_loop()
+        loop.set_default_executor(ThreadPoolExecutor(32))  # most of them wait for the disk
         thread = threading.Thread(target=loop.run_forever, name="server", daemon=True)
         thread.start()
         stack.callback(thread.join)

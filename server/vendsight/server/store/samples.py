@@ -1,9 +1,13 @@
 """Storing samples, and reading them back."""
 
+import queue
 import random
+import threading
 import time
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from itertools import accumulate
 from typing import Any
 
@@ -18,12 +22,16 @@ from vendsight.server.store.database import PAGE, Database, read_page
 from vendsight.server.store.sample_rules import check_sample, is_held_out
 from vendsight.server.store.schema import crops, devices, labels, samples
 
+_Row = tuple[dict[str, Any], bytes]  # a sample's columns, and its crop
+
 MAX_BATCH = 256
 _MESSAGE_BYTES = 3 << 20
 
 _JPEG_BYTES = select(func.length(crops.c.jpeg)).where(crops.c.sample == samples.c.number).scalar_subquery()
 _ADDING = {
-    name: dialect.insert(samples).on_conflict_do_nothing().returning(samples.c.id, samples.c.number)
+    name: dialect.insert(samples)
+    .on_conflict_do_nothing()
+    .returning(samples.c.device_id, samples.c.id, samples.c.number)
     for name, dialect in (("sqlite", sqlite), ("postgresql", postgresql))
 }
 _ADDING_CROPS = insert(crops)
@@ -36,6 +44,8 @@ LISTING = select(samples, labels.c.details.label("label_details")).outerjoin(lab
 class Samples:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._waiting: queue.SimpleQueue[tuple[list[_Row], Future[None]]] = queue.SimpleQueue()
+        self._committing = threading.Lock()
 
     def add(self, device_id: str, batch: Sequence[Sample]) -> UploadSamplesResponse:
         """Returns only when the batch is on disk. A sample sent before is acknowledged again, not stored again."""
@@ -49,9 +59,25 @@ class Samples:
             except InputError as error:
                 refused[sample.id] = str(error)
         if sound:
-            with self._database.write(own_rows=True) as connection:
-                insert_samples(connection, device_id, list(sound.values()))
+            self._commit([_row(device_id, sample) for sample in sound.values()])
         return UploadSamplesResponse(stored_ids=sound, refused=refused)
+
+    def _commit(self, rows: list[_Row]) -> None:
+        """Whoever gets the lock commits all that waits, so that many devices share one flush of the disk."""
+        self._waiting.put((rows, stored := Future[None]()))
+        with self._committing:
+            if not stored.done():
+                jobs = [self._waiting.get() for _ in range(self._waiting.qsize())]
+                try:
+                    with self._database.write(own_rows=True) as connection:
+                        _insert(connection, [row for rows, _ in jobs for row in rows])
+                except Exception as error:
+                    for _, outcome in jobs:
+                        outcome.set_exception(error)
+                else:
+                    for _, outcome in jobs:
+                        outcome.set_result(None)
+        stored.result()
 
     def get(self, number: int) -> StoredSample:
         if not (found := next(self.with_crops([number]), None)):
@@ -88,18 +114,36 @@ class Samples:
 
 def insert_samples(connection: Connection, device_id: str, batch: Sequence[Sample]) -> dict[str, int]:
     """The numbers, by id, of those that were not there yet."""
-    rows, common = [], {"device_id": device_id, "received_at": time.time(), "teaches": False, "reviewed": False}
-    jpegs = {sample.id: sample.jpeg for sample in batch}
-    for sample in batch:
-        sample.ClearField("jpeg")
-        row = {"id": sample.id, "held_out": is_held_out(sample.family), "details": sample.SerializeToString()}
-        group = f"frame-{sample.id}" if sample.whole_frame else _first_group(sample.detection)
-        rows.append(common | row | {"worth": sample.worth or 0.5, "group_name": group, "lot": random.getrandbits(31)})
-    numbers = {row.id: row.number for row in connection.execute(_ADDING[connection.dialect.name], rows)} if rows else {}
-    if numbers:
-        connection.execute(_ADDING_CROPS, [{"sample": number, "jpeg": jpegs[key]} for key, number in numbers.items()])
-        connection.execute(_COUNTING, {"device": device_id, "more": len(numbers)})
-    return numbers
+    return {row.id: row.number for row in _insert(connection, [_row(device_id, sample) for sample in batch])}
+
+
+def _row(device_id: str, sample: Sample) -> _Row:
+    jpeg = sample.jpeg
+    sample.ClearField("jpeg")
+    return {
+        "device_id": device_id,
+        "id": sample.id,
+        "received_at": time.time(),
+        "held_out": is_held_out(sample.family),
+        "details": sample.SerializeToString(),
+        "teaches": False,
+        "reviewed": False,
+        "worth": sample.worth or 0.5,
+        "group_name": f"frame-{sample.id}" if sample.whole_frame else _first_group(sample.detection),
+        "lot": random.getrandbits(31),
+    }, jpeg
+
+
+def _insert(connection: Connection, rows: list[_Row]) -> list[Row[Any]]:
+    jpegs = {(values["device_id"], values["id"]): jpeg for values, jpeg in rows}
+    added = list(connection.execute(_ADDING[connection.dialect.name], [values for values, _ in rows])) if rows else []
+    if added:
+        connection.execute(
+            _ADDING_CROPS, [{"sample": number, "jpeg": jpegs[device, key]} for device, key, number in added]
+        )
+        counts = sorted(Counter(row[0] for row in added).items())  # in one order, or two replicas could deadlock
+        connection.execute(_COUNTING, [{"device": device, "more": count} for device, count in counts])
+    return added
 
 
 def _first_group(detection: Detection) -> str:

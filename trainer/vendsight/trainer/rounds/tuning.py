@@ -3,7 +3,7 @@
 import shutil
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from vendsight.core.detector import Detector
@@ -16,6 +16,7 @@ from vendsight.trainer.evaluation.scoring import load_scenes
 from vendsight.trainer.models.checkpoint import from_bundle, grown
 from vendsight.trainer.models.export import export_bundle
 from vendsight.trainer.models.int8 import add_int8
+from vendsight.trainer.models.network import Network
 from vendsight.trainer.rounds import gate
 from vendsight.trainer.rounds.composer import RoundBatches
 from vendsight.trainer.rounds.evidence import Record, examine, mark_base
@@ -28,6 +29,7 @@ from vendsight.trainer.scenes.augment import Augmenter
 from vendsight.trainer.training.loop import fit
 from vendsight.trainer.training.recipes import DEEP_ROUND, HEAD_ROUND, Recipe
 
+_SHARES_KEPT = 0.7, 0.4
 _PICTURES = 3
 _LEAST_PICTURES = 3  # of a new product
 
@@ -104,13 +106,25 @@ class _Round:
         began = time.monotonic()
         fit(self._network, batches, recipe, self._progress, task)
         self.seconds[f"{recipe.layers}_tuning_seconds"] = time.monotonic() - began
-        folder, incumbent = self._workspace.file(recipe.layers), material.incumbent
-        field = self._trial.truths()
-        export_bundle(self._network, incumbent.manifest.imgsz, folder, self._base, names, field, incumbent.sha256)
+        attempt = self._judge(self._network, recipe.layers)
+        # Weights between the incumbent's and the tuned ones keep most of the gain, and lose less of the base.
+        for share in () if self.new else _SHARES_KEPT:
+            if not attempt.verdict.passed and self._verdict(replace(attempt.record, base=self._published)).passed:
+                attempt = self._judge(_blended(from_bundle(material.incumbent), self._network, share), recipe.layers)
+        self._weak = list(dict.fromkeys(self.new + attempt.detector.manifest.weak_classes))
+        return attempt
+
+    def _verdict(self, record: Record) -> Verdict:
+        return gate.judge(record, self._before, self._published, self._trial.samples, self.new)
+
+    def _judge(self, network: Network, layers: str) -> _Attempt:
+        folder, incumbent, names = self._workspace.file(layers), self._material.incumbent, self._material.names
+        export_bundle(
+            network, incumbent.manifest.imgsz, folder, self._base, names, self._trial.truths(), incumbent.sha256
+        )
         detector = Detector.load(folder, "cpu")
-        record = examine(detector, self._trial, self._base(), names)
-        verdict = gate.judge(record, self._before, self._published, self._trial.samples, self.new)
-        verdict.layers, self._weak = recipe.layers, list(dict.fromkeys(self.new + detector.manifest.weak_classes))
+        verdict = self._verdict(record := examine(detector, self._trial, self._base(), names))
+        verdict.layers = layers
         before, after = (gate.field_marks(each).evaluation for each in (self._before, record))
         for old, new in zip(before.classes, after.classes, strict=True) if before and after else ():
             if new.boxes:
@@ -126,6 +140,14 @@ class _Round:
         for number, group in enumerate((self._trial.reviewed + self._trial.filled)[:_PICTURES]):
             picture = side_by_side(group[0].image, [self._incumbent, candidate])
             write_jpeg(self._workspace.file("pictures") / f"{number}.jpg", picture)
+
+
+def _blended(start: Network, tuned: Network, share: float) -> Network:
+    goal = tuned.state_dict()
+    for key, value in start.state_dict().items():
+        if value.is_floating_point():
+            value.lerp_(goal[key], share)
+    return start
 
 
 def _hold_some_out(samples: list[StoredSample], names: list[str]) -> None:
