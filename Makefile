@@ -1,12 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
+WHICH ?= -m 'not slow'
 BIN = $(VENV)/bin
 PROTOS = $(wildcard protos/vendsight/protos/v1/*.proto)
 # Stubs refuse a runtime older than their generator, so the oldest supported one makes them.
 GENERATOR = .venv-stubs
 PROTOC = PATH="$(GENERATOR)/bin:$$PATH" python -m grpc_tools.protoc -I protos
 
-.PHONY: install demo test lint stubs check-stubs
+.PHONY: install demo test test-all lint stubs check-stubs
 
 install: $(VENV)/.installed
 
@@ -15,7 +16,10 @@ demo: install
 
 # A core for each worker: several torch processes that each spin on every core crawl.
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(WHICH)
+
+test-all:
+	$(MAKE) test WHICH=
 
 lint: install
 	$(BIN)/ruff check .

@@ -148,6 +148,7 @@ def test_the_lab_checkpoint_scores_as_it_should(lab, snacks):
     )
 
 
+@pytest.mark.slow
 def test_gating_changes_no_count_on_a_real_video(lab):
     runs = [vendsight("detect", lab, SHARED / "bottles.mp4", flag, "--json").stdout for flag in ("--gate", "--no-gate")]
     gated, plain = ([len(json.loads(line)["detections"]) for line in run.splitlines()] for run in runs)

@@ -61,6 +61,7 @@ def test_two_ranks_under_torchrun_train_the_papers_recipes_from_a_bundle(tiny, d
     assert json.loads(done.stdout)["images"] == 3 and Bundle.open(tmp_path / "out").manifest.architecture == "wca-det-n"
 
 
+@pytest.mark.slow
 def test_compare_tabulates_and_does_not_train_twice(tiny, drawn, tmp_path):
     command = [
         "compare",

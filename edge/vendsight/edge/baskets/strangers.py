@@ -44,7 +44,7 @@ def strangers(view: View, other: View) -> Array:
 def is_new_ground(xyxy: Array, view: View, other: View) -> Array:
     """Whether each box only shows what a nudged camera brought in at its rim, and lies over no product."""
     rim = 0.01 * max(size := size_of(view.image))
-    at_rim = (xyxy[:, :2] <= rim).any(axis=1) | (xyxy[:, 2:] >= np.subtract(size, rim)).any(axis=1)
+    at_rim = np.asarray(((xyxy[:, :2] <= rim) | (xyxy[:, 2:] >= np.subtract(size, rim))).any(axis=1))
     at_rim &= ~(boxes.share_inside(other.xyxy[other.sure], xyxy) > 0.5).any(axis=0)
     return at_rim & (bool(at_rim.any()) and _camera_moved(view, other))
 
