@@ -68,22 +68,20 @@ def test_the_scheduler_fires_two_rounds_in_a_row_and_the_fleet_gains(make_site, 
 
 
 def test_a_worse_candidate_is_kept_with_its_reason_and_not_released(make_site, drawn):
-    def misname(stored, label):
-        if label.name and not stored.held_out:
-            label.name = NAMES[(NAMES.index(label.name) + 4) % len(NAMES)]
-        return label
+    def give_away(stored, label):
+        return label if stored.held_out else sample_pb2.Label(kind=sample_pb2.LABEL_KIND_NOT_A_PRODUCT)
 
-    site = make_site(rounds=QUICK | {"steps": 12}, teacher={"enabled": True, "model": str(drawn.data.parent)})
-    stream = Stream(site, drawn)
+    # The incumbent knows the base scene well, so bad labels from there can only harm it.
+    site = make_site(rounds=QUICK, sampling={"confident_share": 1})
+    stream = Stream(site, replace(drawn, field=drawn.data))
     stream.show(range(40))
-    stream.review(misname)
+    stream.review(give_away)
     site.trainer()
     ended = run_round(site)
     assert ended.state == pb.ROUND_STATE_REFUSED and ended.candidate == 2, ended.reason
-    assert [version.current for version in site.listed("versions")] == [
-        True,
-        False,
-    ] and stream.agent.serving.version == 1
+    assert "against" in ended.reason and not ended.reason.startswith("Better")
+    assert [version.current for version in site.listed("versions")] == [True, False]
+    assert stream.agent.serving.version == 1
 
 
 def test_without_its_model_the_teacher_says_so_and_rounds_go_on(make_site, drawn, tmp_path):
