@@ -8,7 +8,7 @@ import numpy as np
 
 from vendsight.core.arrays import Array, Size
 from vendsight.core.letterbox import GREY
-from vendsight.trainer.scenes import lighting, weak
+from vendsight.trainer.scenes import handling, lighting, weak
 from vendsight.trainer.scenes.canvas import Canvas, Piece, pose
 from vendsight.trainer.scenes.clutter import Clutter
 from vendsight.trainer.scenes.library import Library
@@ -27,6 +27,7 @@ class Augmentation:
     turns: bool = False  # products may lie any way round
     hsv: tuple[float, float, float] | None = None  # Ultralytics' colour jitter
     relight: float = 0
+    handled: float = 0  # share of scenes with a hand, and of cut-outs that lie askew; a third as many are moving
 
 
 class Augmenter:
@@ -53,7 +54,10 @@ class Augmenter:
         return self.lit(rng, scene)
 
     def lit(self, rng: np.random.Generator, scene: Scene) -> Scene:
-        image, settings = scene.image, self.augmentation
+        settings = self.augmentation
+        if settings.handled and rng.random() < settings.handled:
+            scene = handling.reach_in(rng, scene)
+        image = scene.image
         if settings.hsv:
             image = lighting.shift_hsv(image, rng, *settings.hsv)
         if settings.relight:
@@ -62,12 +66,14 @@ class Augmenter:
 
     def scatter(self, rng: np.random.Generator, canvas: Canvas, count: int, among: Sequence[Piece] = ()) -> None:
         """Put up to `count` cut-outs, the library's unless others are given, where there is room."""
-        zoom = self._zoom(rng)
+        zoom, handled = self._zoom(rng), self.augmentation.handled
         for _ in range(count):
             piece = among[int(rng.integers(len(among)))] if among else self.library.product(rng, self.multiplier)
             degrees = self._turn(rng, quarters=True)
             if self.augmentation.turns and len(piece.outline) > 4:  # only an outline tells a tilted product's box
-                degrees += rng.normal(0, 6)
+                degrees += rng.uniform(-45, 45) if handled and rng.random() < handled else rng.normal(0, 6)
+            if handled and rng.random() < handled / 3:
+                piece = handling.smear(rng, piece)
             scale, mirror = zoom * rng.uniform(0.92, 1.08), rng.random() < 0.5
             for _ in range(_TRIES):
                 matrix = pose(piece.size, rng.uniform(0.1, 0.9, 2) * canvas.size, scale, degrees, mirror)

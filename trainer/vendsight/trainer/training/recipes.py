@@ -62,9 +62,8 @@ WEAK_STAGE = {
 WEAK_STAGE["control"] = replace(WEAK_STAGE["default"], favours_weak=False)
 
 # Rounds are counted in steps, not epochs.
-HEAD_ROUND = Recipe(
-    "muon", 3e-3, 1, Augmentation(scale=0.2, turns=True, relight=0.5), weight_decay=0, layers="head", frozen_norms=True
-)
+_IN_USE = Augmentation(scale=0.2, turns=True, relight=0.5, handled=0.2)
+HEAD_ROUND = Recipe("muon", 3e-3, 1, _IN_USE, weight_decay=0, layers="head", frozen_norms=True)
 DEEP_ROUND = replace(HEAD_ROUND, rate=2e-3, layers="all", frozen_norms=False)
 
 
