@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils import fuse_conv_bn_eval
 
 from vendsight.core.errors import InputError
 from vendsight.trainer.models import attention
 from vendsight.trainer.models.architecture import Architecture
+from vendsight.trainer.models.fusing import fuse_blocks
 from vendsight.trainer.models.sampling import CARAFE, FuseModule, MFENet
 from vendsight.trainer.models.stock import modules, quiet, tasks
 
@@ -110,7 +110,7 @@ class Network(nn.Module):
     def fused(self) -> "Network":
         """A copy for inference, with batch norms, the colour order and the input's scale folded into the filters."""
         fused = copy.deepcopy(self).eval()
-        fold_norms(fused)
+        fuse_blocks(fused)
         if isinstance(first := fused.model[0], modules.Conv) and not fused._takes_bytes:
             first.conv.weight.data = first.conv.weight.data.flip(1) / 255
             fused._takes_bytes = True
@@ -158,13 +158,6 @@ class Network(nn.Module):
         for module in self.modules():
             if isinstance(module, nn.BatchNorm2d):
                 module.eps, module.momentum = 1e-3, 0.03  # what stock checkpoints were trained with
-
-
-def fold_norms(root: nn.Module) -> None:
-    blocks: list[Any] = list(root.modules())
-    for block in blocks:
-        if isinstance(block, modules.Conv) and isinstance(block.bn, nn.BatchNorm2d):
-            block.conv, block.bn = fuse_conv_bn_eval(block.conv.eval(), block.bn.eval()), nn.Identity()
 
 
 def _stock_layers(layout: dict[str, Any], classes: int) -> nn.Sequential:

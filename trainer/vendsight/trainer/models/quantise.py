@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 from onnxruntime import quantization
 
@@ -25,6 +26,10 @@ def write_int8(folder: Path, name: str, inputs: Sequence[Image], careful: bool) 
     if name == INT8_OPENVINO:  # it fuses each activation into its convolution, so only inputs are rounded
         kinds, kept = ["Conv"], last + first if careful else []
         options |= {"OpTypesToExcludeOutputQuantization": ["Conv"], "QuantizeBias": False}
+        # It leaves a convolution in floating point if its input's zero point is 0. This costs only level 255.
+        pixels = next(node for node in model.graph.node if node.op_type == "Conv").input[0]
+        as_bytes = {"scale": np.array(1, np.float32), "zero_point": np.array(1, np.uint8)}
+        options["TensorQuantOverrides"] = {} if careful else {pixels: [as_bytes]}
     else:  # ONNX Runtime is fast only if the layers between convolutions stay in integers too
         kinds = ["Conv", *_BETWEEN_CONVOLUTIONS]
         kept = last + first * careful
