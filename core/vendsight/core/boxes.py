@@ -13,9 +13,10 @@ def area(xyxy: Array) -> Array:
 
 def intersection(a_xyxy: Array, b_xyxy: Array) -> Array:
     """(N, M) areas that each box of `a` shares with each box of `b`."""
-    a, b = a_xyxy[:, None], b_xyxy[None]
-    sides = np.maximum(np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2]), 0)
-    return sides[..., 0] * sides[..., 1]
+    # Coordinates first: numpy is many times slower over a short last axis.
+    a, b = a_xyxy.T[:, :, None], np.ascontiguousarray(b_xyxy.T)[:, None]
+    width, height = np.maximum(np.minimum(a[2:], b[2:], order="C") - np.maximum(a[:2], b[:2], order="C"), 0)
+    return width * height
 
 
 def iou(a_xyxy: Array, b_xyxy: Array) -> Array:

@@ -17,10 +17,15 @@ def anchors_above(outputs: Sequence[Array], floor: float, most: int) -> list[Arr
     floor = min(max(floor, 1e-9), 1 - 1e-9)
     least, found = math.log(floor / (1 - floor)) - 1e-5, []
     for logits in outputs[1::2]:
-        cells = np.flatnonzero(logits >= least) // logits.shape[3]
-        cells = cells[np.diff(cells, prepend=-1) > 0] if len(cells) > 1 else cells
+        # Runs of cells first: numpy's fastest scan is a maximum over many values.
+        by_cell = logits.reshape(-1, logits.shape[3])
+        run = math.gcd(len(by_cell), 16)
+        runs = np.flatnonzero(by_cell.reshape(-1, run * logits.shape[3]).max(axis=1) >= least)
+        cells = (runs[:, None] * run + np.arange(run)).ravel()
+        best = (near := by_cell[cells])[np.arange(len(cells)), near.argmax(axis=1)]
+        cells = cells[best >= least]
         if len(cells) > most:
-            cells = cells[np.argpartition(-logits.reshape(-1, logits.shape[3])[cells].max(axis=1), most)[:most]]
+            cells = cells[np.argpartition(-best[best >= least], most)[:most]]
         found.append(cells)
     return found
 

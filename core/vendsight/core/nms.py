@@ -31,7 +31,7 @@ def suppress(candidates: Detections, rule: Suppression, floor: float) -> Detecti
     xyxy += candidates.class_id[:, None] * (np.ptp(xyxy) + 1)  # classes apart, so that they never overlap
     if rule.method == "hard":
         xywh = np.hstack([xyxy[:, :2], xyxy[:, 2:] - xyxy[:, :2]])
-        kept = cv2.dnn.NMSBoxes(xywh.tolist(), candidates.confidence.tolist(), 0.0, rule.threshold)
+        kept = cv2.dnn.NMSBoxes(xywh, candidates.confidence, 0.0, rule.threshold)
         return candidates[np.asarray(kept, dtype=np.int64)[: rule.max_detections]]
     order, scores = _decay(xyxy, candidates.confidence, rule, floor)
     return replace(candidates[order], confidence=scores)
