@@ -13,7 +13,10 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
+from unittest.mock import patch
 
 import cv2
 import numpy as np
@@ -22,9 +25,10 @@ from vendsight.core.bundle import Bundle
 from vendsight.core.detector import read_outputs
 from vendsight.core.letterbox import Letterbox
 from vendsight.core.nms import drop_rivals
-from vendsight.edge.agent import running_agent
+from vendsight.edge.agent import Agent, running_agent
 from vendsight.edge.api import serving_api
-from vendsight.edge.cameras.sources import Frame, images_in
+from vendsight.edge.cameras import live
+from vendsight.edge.cameras.sources import Frame, agent_frames, images_in
 from vendsight.edge.client import Cabinet
 from vendsight.edge.config import EdgeSettings
 from vendsight.edge.fleet.enroll import enroll
@@ -42,9 +46,43 @@ def rss_mb(field: str = "VmRSS") -> int:
     return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) // 1024
 
 
+class Sensor:
+    """Stands where OpenCV's capture does: 30 changing frames a second, through a driver's four buffers."""
+
+    def __init__(self, scenes: list[list[np.ndarray]]) -> None:
+        self.scenes, self.began, self.number, self.lost = scenes, time.perf_counter(), 0, 0
+
+    def read(self) -> tuple[bool, np.ndarray]:
+        late = max(int(30 * (time.perf_counter() - self.began)) - 4 - self.number, 0)
+        self.number, self.lost = self.number + late + 1, self.lost + late
+        time.sleep(max(self.began + self.number / 30 - time.perf_counter(), 0))
+        return True, self.scenes[self.number % 3][0].copy()
+
+    def release(self) -> None:
+        pass
+
+
+def through_a_swap(agent: Agent, scenes: list[list[np.ndarray]], swap: Callable[[], None]) -> tuple[int, float]:
+    """Frames lost, and the slowest frame's seconds, until a second after the new version serves."""
+    sensor, old, times, after = Sensor(scenes), agent.serving.version, [], 0
+    with (
+        patch.object(live, "open_live", lambda _: sensor),
+        closing(agent_frames("0", agent.stopping, False, print)) as frames,
+    ):
+        for frame in frames:
+            if not times:
+                swap()
+            began = time.perf_counter()
+            after += agent.process(frame)[0].version != old
+            times.append(time.perf_counter() - began)
+            if after == 30:
+                break
+    return sensor.lost + frame.number + 1 - len(times), max(times)
+
+
 def soak(settings: EdgeSettings, folder: Path, frames: int, pipe) -> None:
-    """Before each swap, frames as fast as they go; through it, changing frames at 30 a second."""
-    scenes, memory, slowest = noisy_scenes(folder), [], []
+    """Before each swap, frames as fast as they go."""
+    scenes, memory, swaps = noisy_scenes(folder), [], []
     with running_agent(settings) as agent:
         while not agent.serving:
             time.sleep(0.05)
@@ -52,21 +90,9 @@ def soak(settings: EdgeSettings, folder: Path, frames: int, pipe) -> None:
             for number in range(frames // SWAPS):
                 agent.process(Frame("", number, scenes[number // 200 % 3][number % 2], False))
             memory.append(rss_mb())
-            pipe.send(None)
-            old, times = agent.serving, []
-            for number in range(10**6):
-                began = time.perf_counter()
-                has_swapped = agent.process(Frame("", number, scenes[number % 3][0], False))[0] is not old
-                times.append(time.perf_counter() - began)
-                time.sleep(max(1 / 30 - times[-1], 0))
-                if has_swapped:
-                    break
-            slowest.append(max(times))
-    # A live source keeps its newest frame for one period, so a frame is lost only after two.
-    late = {
-        "slowest_frame_at_a_swap_ms": round(1000 * max(slowest)),
-        "swaps_that_drop_a_frame": sum(t > 2 / 30 for t in slowest),
-    }
+            swaps.append(through_a_swap(agent, scenes, lambda: pipe.send(None)))
+    lost, slowest = zip(*swaps, strict=True)
+    late = {"frames_lost_by_swap": lost, "slowest_frame_at_a_swap_ms": round(1000 * max(slowest))}
     pipe.send({"rss_mb_by_swap": memory, "peak_rss_mb": rss_mb("VmHWM"), **late})
 
 
@@ -104,10 +130,10 @@ def post_processing_ms(bundle: Path) -> float:
     """50 products of 300 classes at 640×384, nine cells firing for each."""
     manifest = Bundle.open(bundle).manifest.model_copy(update={"names": list(map(str, range(300)))})
     outputs = [np.full(shape, -9, np.float32) for shape in manifest.output_shapes((640, 384))]
-    outputs[0][..., 3::16] = 0
-    for product in range(50):
-        row, column = 3 + 9 * (product // 10), 2 + 8 * (product % 10)
-        outputs[1][0, row : row + 3, column : column + 3, 6 * product] = 2
+    for product, down, across in np.ndindex(50, 3, 3):
+        cell = 0, 3 + 9 * (product // 10) + down, 2 + 8 * (product % 10) + across
+        outputs[0][cell][[2 + across, 18 + down, 36 - across, 52 - down]] = 0  # all nine mean the same box
+        outputs[1][cell][6 * product] = 2
     letterbox, times = Letterbox.fit((1280, 720), 640, 32), []
     for _ in range(200):
         began = time.perf_counter()

@@ -46,7 +46,7 @@ class Camera:
         with self._news:
             self.frames, self._seen_at = self.frames + 1, time.monotonic()
             if not self._recent or not _are_identical(frame, self._recent[-1]):  # a real sensor never repeats itself
-                self._alive_at = self._seen_at
+                self._alive_at = self._seen_at - frame.age
             if outline.differs(self._resting) or (self._recent and frame.image.shape != self._recent[-1].image.shape):
                 self._resting, self._still_for, self.settled = outline, 0, None
                 self._recent.clear()

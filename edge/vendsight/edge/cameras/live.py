@@ -5,6 +5,7 @@ import os
 import re
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,6 +23,9 @@ log = logging.getLogger(__name__)
 _TIMEOUT_SECONDS = 5
 _HUNG_SECONDS = 4 * _TIMEOUT_SECONDS
 _MOST_READERS = 4  # a read can block for ever, and its thread cannot be ended
+_BACKLOG, _CATCH_UP_SECONDS = 8, 0.6
+
+Shot = tuple[int, Image, float]  # its number, its pixels, and the seconds since it was read
 
 
 def is_live(source: str) -> bool:
@@ -62,8 +66,11 @@ def open_live(source: str) -> cv2.VideoCapture:
     return cv2.VideoCapture(source, cv2.CAP_FFMPEG, [*waits, cv2.CAP_PROP_N_THREADS, 1])
 
 
-def live_images(source: str, stopping: threading.Event, must_open: bool = False) -> Iterator[tuple[int, Image]]:
-    """Always the newest frame, since buffered ones go stale. A camera that fails or hangs is opened again."""
+def live_images(source: str, stopping: threading.Event, must_open: bool = False) -> Iterator[Shot]:
+    """Every frame for a caller that keeps up but for a hiccup, and only the newest for a slower one.
+
+    A camera that fails or hangs is opened again.
+    """
     readers = [_Reader(source, must_open)]
     try:
         while not stopping.is_set():
@@ -83,14 +90,22 @@ class _Reader:
         if must_open and first and not first.isOpened():
             raise InputError(f"cannot open the camera {printable(source)}")
         self._source, self._active_at = source, time.monotonic()
-        self._newest: list[tuple[int, Image]] = []
+        self._waiting: deque[tuple[int, Image, float]] = deque(maxlen=_BACKLOG)
+        self._kept_up_at = -float("inf")
         self._arrived, self.closing = threading.Condition(), threading.Event()
         self.thread = threading.Thread(target=self._read, args=[first], name="camera", daemon=True)
         self.thread.start()
 
-    def take(self) -> tuple[int, Image] | None:
+    def take(self) -> Shot | None:
         with self._arrived:
-            return self._newest.pop() if self._arrived.wait_for(lambda: self._newest, timeout=0.25) else None
+            if not self._waiting:
+                if not self._arrived.wait_for(lambda: self._waiting, timeout=0.25):
+                    return None
+                self._kept_up_at = time.monotonic()
+            while len(self._waiting) > 1 and time.monotonic() - self._kept_up_at > _CATCH_UP_SECONDS:
+                self._waiting.popleft()
+            number, image, read_at = self._waiting.popleft()
+        return number, image, time.monotonic() - read_at
 
     def is_hung(self) -> bool:
         return time.monotonic() - self._active_at > _HUNG_SECONDS
@@ -101,8 +116,9 @@ class _Reader:
             capture, self._active_at = capture or open_live(self._source), time.monotonic()
             ok, image = capture.read()
             if ok:
+                image = cv2.cvtColor(image, cv2.COLOR_GRAY2BGR) if image.ndim == 2 else image
                 with self._arrived:
-                    self._newest[:] = [(number, cv2.cvtColor(image, cv2.COLOR_GRAY2BGR) if image.ndim == 2 else image)]
+                    self._waiting.append((number, image, time.monotonic()))
                     self._arrived.notify()
                 number, waits, complained = number + 1, backoff(longest=5), False
                 continue

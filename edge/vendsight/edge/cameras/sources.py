@@ -27,6 +27,7 @@ class Frame:
     number: int
     image: Image
     is_still: bool  # a photograph, not a moment of a video
+    age: float = 0  # seconds that it waited to be taken
 
 
 def natural_order(path: Path) -> list[tuple[int, str]]:
@@ -116,5 +117,5 @@ def _video_frames(source: str, paced: bool = False) -> Iterator[Frame]:
 
 
 def _live_frames(source: str, stopping: threading.Event, must_open: bool) -> Iterator[Frame]:
-    for number, image in live_images(source, stopping, must_open):
-        yield Frame(printable(source), number, image, is_still=False)
+    for number, image, age in live_images(source, stopping, must_open):
+        yield Frame(printable(source), number, image, is_still=False, age=age)
