@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import shutil
 import statistics
 import tempfile
 from pathlib import Path
@@ -67,6 +68,7 @@ def main() -> None:
     parser.add_argument("mode", choices=[*MODES, "control"])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--by-time", choices=["early", "late"], help="stream that end of the field, test on the other")
+    parser.add_argument("--keep", type=Path, help="a folder for each seed's bundle")
     options, runs = parser.parse_args(), []
     start_logging()
     for seed in options.seeds:
@@ -81,6 +83,8 @@ def main() -> None:
                 run = run_simulation(
                     Scenario(options.bundle, options.data, field, seed=seed, **MODES[options.mode]), scratch
                 )
+            if options.keep:
+                shutil.copytree(run.get("bundle", scratch / "bundle"), options.keep / str(seed))
         for side in (run[key] for key in ("before", "after") if key in run):
             for scores in side.values():
                 del scores["classes"]

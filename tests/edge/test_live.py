@@ -32,9 +32,9 @@ def test_a_reader_that_is_held_up_for_a_moment_loses_no_frame(frames, monkeypatc
 def test_a_reader_that_stays_behind_gets_the_newest_frame(frames):
     last = next(frames)
     time.sleep(1.5)
-    assert next(frames).number > last.number + 8
-    time.sleep(0.3)
-    assert next(frames).age < 0.25
+    assert next(frames).number > last.number + 10
+    ages = [(time.sleep(0.2), next(frames).age)[1] for _ in range(12)]
+    assert min(ages[-3:]) < 0.1
 
 
 def test_a_frame_from_before_the_door_closed_does_not_stand_for_after():

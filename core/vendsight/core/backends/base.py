@@ -39,12 +39,16 @@ class Backend:
 
     def __init__(self, request: Request, compile_for: Compile) -> None:
         self.request, self.compile_for = request, compile_for
+        self.probed_wh: Size | None = None  # compiled for the probe alone, and dropped if frames come in another
         self._lock = threading.Lock()
         self._shapes = lru_cache(_SHAPES_KEPT)(lambda size: (compile_for(request, size), list[Slot]()))
 
     @contextmanager
     def slot(self, input_wh: Size) -> Iterator[Slot]:
         with self._lock:
+            if self.probed_wh not in (None, input_wh):
+                self._shapes.cache_clear()
+            self.probed_wh = None
             make, free = self._shapes(input_wh)
             slot = free.pop() if free else make()
         yield slot

@@ -104,6 +104,7 @@ def start(bundle: Bundle, name: str) -> Backend:
                 probe.check(slot.run(), bundle.manifest.strides, kind.exact)
     except Exception as error:  # the runtimes' errors share no other base class
         raise BundleError(f"{name} failed: {error}") from error
+    backend.probed_wh = size_of(probe.image)
     return backend
 
 
@@ -122,6 +123,7 @@ def _seconds(backend: Backend, probe: Probe) -> float:
             began = time.perf_counter()
             slot.run()
             times.append(time.perf_counter() - began)
+    backend.probed_wh = size_of(probe.image)
     return min(times)
 
 

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 _TIMEOUT_SECONDS = 5
 _HUNG_SECONDS = 4 * _TIMEOUT_SECONDS
 _MOST_READERS = 4  # a read can block for ever, and its thread cannot be ended
-_BACKLOG, _CATCH_UP_SECONDS = 8, 0.6
+_BACKLOG, _CATCH_UP_SECONDS = 10, 2
 
 Shot = tuple[int, Image, float]  # its number, its pixels, and the seconds since it was read
 
@@ -102,7 +102,8 @@ class _Reader:
                 if not self._arrived.wait_for(lambda: self._waiting, timeout=0.25):
                     return None
                 self._kept_up_at = time.monotonic()
-            while len(self._waiting) > 1 and time.monotonic() - self._kept_up_at > _CATCH_UP_SECONDS:
+            is_behind = len(self._waiting) == _BACKLOG or time.monotonic() - self._kept_up_at > _CATCH_UP_SECONDS
+            while is_behind and len(self._waiting) > 1:
                 self._waiting.popleft()
             number, image, read_at = self._waiting.popleft()
         return number, image, time.monotonic() - read_at

@@ -45,7 +45,7 @@ class Shadow:
         for self._last, image in scenes.after(self._last):  # noqa: B020
             if not result.scenes:
                 result.incumbent_ms, result.newcomer_ms = self._milliseconds(image)
-            self._tally(result, *(detector(image) for detector in self._detectors))
+            self._tally(result, *(_beside_cameras(detector, image)[0] for detector in self._detectors))
         self.comparison = result
 
     def _tally(self, result: Comparison, old: Detections, new: Detections) -> None:
@@ -66,7 +66,13 @@ class Shadow:
         """The best of a few turns each, since the box is busy serving meanwhile."""
         times = np.zeros((_TIMED_RUNS + 1, 2))
         for turn, which in np.ndindex(times.shape):
-            began = time.perf_counter()
-            self._detectors[which](image)
-            times[turn, which] = time.perf_counter() - began
+            times[turn, which] = _beside_cameras(self._detectors[which], image)[1]
         return (1000 * times[1:].min(axis=0)).tolist()
+
+
+def _beside_cameras(detector: Detector, image: Image) -> tuple[Detections, float]:
+    """The products and the seconds that they took. It then rests as long, so that live frames do not pile up."""
+    began = time.perf_counter()
+    found, seconds = detector(image), time.perf_counter() - began
+    time.sleep(seconds)
+    return found, seconds
