@@ -13,6 +13,7 @@ _REACH = 4  # cells: a door's slam shakes the camera
 _UNLIKE = 13.0  # in Lab, with lightness played down so that shadows pass
 _LEAST_SHARE = 0.3  # of the smallest product in view
 _LEAST_CELLS = 6
+_DEEPEST_RIM = 0.3  # of the short side; what reaches further in is more likely an arm
 
 
 def strangers(view: View, other: View) -> Array:
@@ -45,6 +46,7 @@ def is_new_ground(xyxy: Array, view: View, other: View) -> Array:
     """Whether each box only shows what a nudged camera brought in at its rim, and lies over no product."""
     rim = 0.01 * max(size := size_of(view.image))
     at_rim = np.asarray(((xyxy[:, :2] <= rim) | (xyxy[:, 2:] >= np.subtract(size, rim))).any(axis=1))
+    at_rim &= np.hstack([xyxy[:, 2:], np.subtract(size, xyxy[:, :2])]).min(axis=1) < _DEEPEST_RIM * min(size)
     at_rim &= ~(boxes.share_inside(other.xyxy[other.sure], xyxy) > 0.5).any(axis=0)
     return at_rim & (bool(at_rim.any()) and _camera_moved(view, other))
 
