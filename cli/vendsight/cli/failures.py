@@ -3,7 +3,7 @@
 import importlib.util
 import sys
 
-from vendsight.core.errors import VendsightError
+from vendsight.core.errors import StateError, VendsightError
 
 _EXTRAS = {
     "edge": ["onnxruntime"],
@@ -40,7 +40,7 @@ def describe(error: Exception) -> str | None:
     if isinstance(error, ModuleNotFoundError):
         for extra, modules in _EXTRAS.items():
             if (error.name or "").partition(".")[0] in modules:
-                return f"this command needs the `{extra}` extra: pip install 'vendsight[{extra}]'"
+                return _install_line([extra])
     if "grpc" in sys.modules and isinstance(error, sys.modules["grpc"].RpcError):
         from vendsight.core.channel import describe_failure
 
@@ -50,6 +50,9 @@ def describe(error: Exception) -> str | None:
 
 def require(*extras: str) -> None:
     """For work that would only miss its extra much later."""
-    for module in (module for extra in extras for module in _EXTRAS[extra]):
-        if importlib.util.find_spec(module) is None:
-            raise ModuleNotFoundError(name=module)
+    if missing := [extra for extra in extras if not all(map(importlib.util.find_spec, _EXTRAS[extra]))]:
+        raise StateError(_install_line(missing))
+
+
+def _install_line(extras: list[str]) -> str:
+    return f"this command needs more to be installed: pip install 'vendsight[{','.join(extras)}]'"

@@ -61,7 +61,7 @@ def examine(settings: EdgeSettings) -> Iterator[Finding]:
         (
             "server",
             partial(_server, settings),
-            "Check the network and the server's --listen. A revoked device enrols again.",
+            "Enrol if it is not enrolled or was revoked; otherwise check the network and the server's --listen.",
         ),
     ]
     for name, check, mend in checks:

@@ -1,6 +1,7 @@
 """ONNX Runtime: TensorRT, CUDA and the CPU, all through the same bound buffers."""
 
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -21,6 +22,8 @@ onnxruntime.disable_telemetry_events()
 
 _TENSORRT, _CUDA, _CPU = "TensorrtExecutionProvider", "CUDAExecutionProvider", "CPUExecutionProvider"
 _PROVIDERS = {"tensorrt": _TENSORRT, "cuda": _CUDA, "cpu": _CPU}
+# ONNX Runtime captures a CUDA graph in global mode, in which any other thread's copy or allocation fails.
+_ONE_ON_THE_GPU = threading.Lock()
 
 
 def is_installed(name: str) -> bool:
@@ -105,10 +108,13 @@ class _GpuSlot:
         self.image = self._slot.image
 
     def run(self) -> list[Array]:
-        return self._thread.submit(self._slot.run).result()
+        with _ONE_ON_THE_GPU:
+            return self._thread.submit(self._slot.run).result()
 
     @staticmethod
     def _start(request: Request, input_wh: Size, graph: bool) -> _Slot:
-        slot = _Slot(_open(request, input_wh, graph), request, input_wh, "cuda")
-        slot.run()
+        session = _open(request, input_wh, graph)  # builds the engine, so the serving version must not wait for it
+        with _ONE_ON_THE_GPU:
+            slot = _Slot(session, request, input_wh, "cuda")
+            slot.run()
         return slot
