@@ -104,6 +104,12 @@ def test_check_counts_and_finds_damage_and_duplicates_across_splits(tmp_path):
     ]
 
 
+def test_a_class_whose_name_is_null_is_not_called_none(tmp_path):
+    files = {"a.jpg": JPEG, "_annotations.coco.json": coco().replace('"no"', "null")}
+    with pytest.raises(InputError, match="a class has no name"):
+        read_dataset(build(tmp_path, files))
+
+
 def test_classes_are_matched_by_name(tmp_path):
     matched = read_dataset(build(tmp_path, LAYOUTS["ultralytics"])).matched_to(["چیپس", "other"])
     assert matched.names == ["چیپس", "other", "no"] and matched.splits["train"][0].class_id.tolist() == [0]

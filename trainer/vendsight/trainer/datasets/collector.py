@@ -20,7 +20,7 @@ class Row:
 
 
 def clean_name(name: object) -> str:
-    return unicodedata.normalize("NFC", str(name)).strip()
+    return unicodedata.normalize("NFC", "" if name is None else str(name)).strip()
 
 
 class Collector:
