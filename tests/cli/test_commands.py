@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -155,3 +156,17 @@ def test_gating_changes_no_count_on_a_real_video(lab):
     assert len(gated) == len(plain) > 1000 and sum(a != b for a, b in zip(gated, plain, strict=True)) < 0.05 * len(
         plain
     )
+
+
+def test_usage_reports_are_off_before_any_module_imports_onnx_runtime():
+    sources = [path for role in ("core", "edge", "server", "trainer", "cli") for path in (ROOT / role).rglob("*.py")]
+    importers = [
+        path for path in sources if re.search(r"^\s*(import|from) onnxruntime", path.read_text(), re.MULTILINE)
+    ]
+    stop = "lambda _, args: args[:1] == ('onnxruntime',) and sys.exit(os.getenv('ORT_DISABLE_TELEMETRY'))"
+    clean = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    assert importers
+    for path in importers:
+        module = ".".join(path.relative_to(ROOT).with_suffix("").parts[1:])
+        program = f"import os, sys; sys.addaudithook({stop}); import {module}"
+        assert subprocess.run([sys.executable, "-c", program], env=clean, capture_output=True).stderr == b"1\n", module

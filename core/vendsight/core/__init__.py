@@ -1,5 +1,6 @@
 """What the edge, the server and the trainer share."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,9 @@ if TYPE_CHECKING:
     from vendsight.core.detections import Detections
     from vendsight.core.detector import Detector
     from vendsight.core.errors import VendsightError
+
+# ONNX Runtime reads this as it is imported, and otherwise reports usage to its maker.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = ["Detections", "Detector", "VendsightError"]
 

@@ -1,22 +1,18 @@
 """ONNX Runtime: TensorRT, CUDA and the CPU, all through the same bound buffers."""
 
-import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+import onnxruntime
 
 from vendsight.core.arrays import Array, Size
 from vendsight.core.backends.base import Request, Slot
 from vendsight.core.errors import BundleError
 from vendsight.core.settings import cache_folder
 from vendsight.core.threads import cores
-
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-
-import onnxruntime
 
 onnxruntime.disable_telemetry_events()
 

@@ -14,7 +14,8 @@ from vendsight.protos.v1.device_pb2 import Comparison
 
 _SCENES = 24
 _CONFIDENT = 0.9
-_TIMED_RUNS = 5
+_LEAST_TURNS, _MOST_TURNS = 4, 60
+_NO_SLOWER = 1.2
 
 
 class RecentScenes:
@@ -63,11 +64,13 @@ class Shadow:
             result.lost[str(old_names[old.class_id[row]])] += int(not kept[row])
 
     def _milliseconds(self, image: Image) -> list[float]:
-        """The best of a few turns each, since the box is busy serving meanwhile."""
-        times = np.zeros((_TIMED_RUNS + 1, 2))
-        for turn, which in np.ndindex(times.shape):
-            times[turn, which] = _beside_cameras(self._detectors[which], image)[1]
-        return (1000 * times[1:].min(axis=0)).tolist()
+        """Each one's best turn. A busy box only ever adds time, so a newcomer that seems slower gets more turns."""
+        best = np.full(2, np.inf)
+        for turn in range(1, _MOST_TURNS + 1):
+            best = np.minimum(best, [_beside_cameras(detector, image)[1] for detector in self._detectors])
+            if turn >= _LEAST_TURNS and best[1] < _NO_SLOWER * best[0]:
+                break
+        return (1000 * best).tolist()
 
 
 def _beside_cameras(detector: Detector, image: Image) -> tuple[Detections, float]:
