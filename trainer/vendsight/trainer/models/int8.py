@@ -14,7 +14,7 @@ from vendsight.core.detector import Detector
 from vendsight.core.errors import BundleError
 from vendsight.core.progress import Progress, silent
 from vendsight.trainer.evaluation.scoring import Evaluation, evaluate
-from vendsight.trainer.models.quantise import write_int8
+from vendsight.trainer.models.quantise import MANNERS, write_int8
 from vendsight.trainer.scenes.lighting import relight
 from vendsight.trainer.scenes.scene import Scene
 
@@ -36,8 +36,8 @@ def add_int8(folder: Path, sets: Sequence[Scenes], names: list[str], progress: P
     for done, file in enumerate(INT8_FILES):
         progress("Quantising", done, len(INT8_FILES))
         backend = next(name for name, kind in KINDS.items() if kind.file == file)
-        for careful in (False, True):
-            write_int8(folder, file, inputs, careful)
+        for manner in MANNERS[file]:
+            write_int8(folder, file, inputs, manner)
             trial = Bundle(
                 folder, manifest.model_copy(update={"files": manifest.files | {file: FileEntry.of(folder / file)}})
             )

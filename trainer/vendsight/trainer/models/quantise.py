@@ -4,21 +4,29 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import onnx
 from onnxruntime import quantization
 
 from vendsight.core.arrays import Image
-from vendsight.core.bundle import INT8_OPENVINO, MODEL
+from vendsight.core.bundle import INT8_ONNXRUNTIME, INT8_OPENVINO, MODEL
+from vendsight.trainer.models.cheap_activations import cheapen
 
+# Fastest first. `bold` also cheapens activations; `careful` leaves the first two layers and the last ones unrounded.
+Manner = Literal["bold", "plain", "careful"]
+MANNERS: dict[str, tuple[Manner, ...]] = {
+    INT8_OPENVINO: ("bold", "plain", "careful"),
+    INT8_ONNXRUNTIME: ("plain", "careful"),
+}
 _BETWEEN_CONVOLUTIONS = ["Sigmoid", "Mul", "Add", "Concat", "Split", "Slice", "MaxPool", "Resize"]
 
 
-def write_int8(folder: Path, name: str, inputs: Sequence[Image], careful: bool) -> None:
-    """`careful` keeps the first two layers and each head branch's last in floating point."""
-    model = onnx.load(folder / MODEL)
+def write_int8(folder: Path, name: str, inputs: Sequence[Image], manner: Manner) -> None:
+    model, careful = onnx.load(folder / MODEL), manner == "careful"
+    if manner == "bold":
+        cheapen(model, inputs)
     producers = {output: node for node in model.graph.node for output in node.output}
     last = [producers[producers[output.name].input[0]].name for output in model.graph.output]
     first = [node.name for node in model.graph.node if "/model.0/" in node.name or "/model.1/" in node.name]
