@@ -59,7 +59,7 @@ def run_round(workspace: Workspace, progress: Progress) -> Verdict:
         if deep.verdict.passed and (not head.verdict.passed or gate.deep_wins(deep.record, head.record)):
             chosen = deep
         else:
-            head.verdict.reason += " Tuning all layers did not clearly do better."
+            head.verdict.reason += f" Tuning all layers did not clearly do better (its verdict: {deep.verdict.reason})"
     chosen.verdict.scores.update(seconds | work.seconds | {"seconds": time.monotonic() - began})
     work.illustrate(chosen.detector)
     if chosen.verdict.passed:
