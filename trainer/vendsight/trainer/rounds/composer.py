@@ -39,12 +39,9 @@ class RoundBatches:
             sites[item.site].append(item)
         self._shapes = [shape for _, shape in sites] or augmenter.library.input_sizes[:1]
         self._odds = np.sqrt([len(items) for items in sites.values()] or [1])
-        self._products = [[item for item in items if item.piece.class_id is not None] for items in sites.values()] or [
-            []
-        ]
-        self._backgrounds = [[item for item in items if item.piece.class_id is None] for items in sites.values()] or [
-            []
-        ]
+        by_site = list(sites.values()) or [[]]
+        self._products = [[item for item in items if item.piece.class_id is not None] for items in by_site]
+        self._backgrounds = [[item for item in items if item.piece.class_id is None] for items in by_site]
         self._backdrop = lru_cache(_BACKDROPS_KEPT)(self._draw_backdrop)
 
     def __len__(self) -> int:
