@@ -20,7 +20,7 @@ from vendsight.protos.v1 import basket_pb2 as pb
 
 _IN_PLACE = 0.6  # IoU
 _UNTOUCHED = 14  # grey levels, in every cell of the box
-_CERTAIN = 0.85  # a threshold is set where errors balance; a charge asks for more
+_CERTAIN = 0.8  # a threshold is set where errors balance; a charge asks for more
 _FAINT = 0.5
 _HIDDEN = 0.6  # of a box, under others
 
