@@ -169,7 +169,8 @@ function search() {
     const found = products.filter(({ name, sku }) => words.every((word) => `${name} ${sku}`.toLowerCase().includes(word)));
     const starts = ({ name }) => words.filter((word) => ` ${name.toLowerCase()}`.includes(` ${word}`)).length;
     found.sort((a, b) => starts(b) - starts(a));
-    const take = (key) => () => (dialog.close(), choose(key));
+    // A closed dialog keeps the focus until the next paint, and would swallow a quick next key.
+    const take = (key) => () => (document.activeElement.blur(), dialog.close(), choose(key));
     $("#search .choices").replaceChildren(...found.slice(0, 8).map(({ key }, index) => choiceButton(key, index ? "" : "Enter", take(key))));
   };
   input.onkeydown = (event) => {
