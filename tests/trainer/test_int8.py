@@ -20,5 +20,5 @@ def test_cheap_activations_give_nearly_the_same_scores_on_a_picture_that_they_we
     exact = scores(model := onnx.load(drawn.bundle / MODEL), unseen)
     cheapen(model, known)
     onnx.checker.check_model(model)
-    assert sum(node.op_type == "HardSwish" for node in model.graph.node) >= 10
+    assert sum(node.op_type == "HardSwish" for node in model.graph.node) == 2
     assert np.abs(scores(model, unseen) - exact)[exact > 0.25].mean() < 0.05

@@ -1,7 +1,7 @@
 """SiLU as a hard swish fitted to each channel. Its exponential is a fifth of an INT8 network's time on a CPU.
 
-Errors add up with depth, so only the first layers are changed. They hold most of the activations, and there the fit
-costs about as much accuracy as rounding to INT8 does.
+Errors add up with depth, so only the first two layers, the largest, are changed. With more, scores on scenes unlike the
+calibration pictures move clearly further than rounding to INT8 moves them.
 """
 
 import re
@@ -15,7 +15,7 @@ from onnx import helper, numpy_helper
 
 from vendsight.core.arrays import Array, Image
 
-_LAYERS = 5
+_LAYERS = 2
 _VALUES = 2000  # of each channel
 _GAINS, _SHIFTS = (0.9, 1, 1.1, 1.2, 1.3, 1.45), (-0.3, -0.15, 0, 0.1, 0.2, 0.3, 0.45)
 
