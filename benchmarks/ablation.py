@@ -14,7 +14,7 @@ from vendsight.trainer.compare import TestSet, tabulate, train_variants
 from vendsight.trainer.datasets.dataset import Dataset
 from vendsight.trainer.datasets.reader import read_dataset
 from vendsight.trainer.evaluation.scoring import evaluate, load_scenes
-from vendsight.trainer.training.pipeline import Plan
+from vendsight.trainer.training.plan import Plan
 
 WITHOUT = ["mfenet=off", "carafe=false", "attention=off", "fuse=off", "loss=ciou,nms=hard"]
 ARCHS = ["yolo11-n", "yolo11-ema-n", "yolo11-eca-n", "wca-det-n", "yolo11-retail-n"]
@@ -50,7 +50,10 @@ def main() -> None:
     options = parser.parse_args()
     dataset = read_dataset(options.data)
     tests = [TestSet("val", dataset), TestSet("field", read_dataset(options.field), "train")]
-    plan, seeds = Plan(from_scratch=True, imgsz=320, epochs=options.epochs), range(options.seeds)
+    plan, seeds = (
+        Plan(from_scratch=True, imgsz=320, epochs=options.epochs, batch=16, recogniser=False),
+        range(options.seeds),
+    )
     hungry, starved = starve(dataset)
     with progress_shown() as progress:
         stages = train_variants(hungry, plan, ARCHS[:1], STAGES, seeds, options.output, progress)

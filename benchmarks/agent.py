@@ -1,4 +1,4 @@
-"""The agent at work: memory over many frames and swaps, frames late at a swap, door to basket, and a warm start.
+"""The agent at work: memory over many frames and swaps, frames late at a swap, and a warm start.
 
 BUNDLE and OTHER are two versions. The agent runs in a process of its own; this one is the server.
 """
@@ -11,7 +11,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -26,10 +25,8 @@ from vendsight.core.detector import read_outputs
 from vendsight.core.letterbox import Letterbox
 from vendsight.core.nms import drop_rivals
 from vendsight.edge.agent import Agent, running_agent
-from vendsight.edge.api import serving_api
 from vendsight.edge.cameras import live
 from vendsight.edge.cameras.sources import Frame, agent_frames, images_in
-from vendsight.edge.client import Cabinet
 from vendsight.edge.config import EdgeSettings
 from vendsight.edge.fleet.enroll import enroll
 
@@ -73,7 +70,8 @@ def through_a_swap(agent: Agent, scenes: list[list[np.ndarray]], swap: Callable[
             if not times:
                 swap()
             began = time.perf_counter()
-            after += agent.process(frame)[0].version != old
+            agent.process(frame)
+            after += agent.serving.version != old
             times.append(time.perf_counter() - began)
             if after == 30:
                 break
@@ -84,6 +82,7 @@ def soak(settings: EdgeSettings, folder: Path, frames: int, pipe) -> None:
     """Before each swap, frames as fast as they go."""
     scenes, memory, swaps = noisy_scenes(folder), [], []
     with running_agent(settings) as agent:
+        agent.watch.seen.follow(lambda _: None)  # with a watcher, every changed frame is detected
         while not agent.serving:
             time.sleep(0.05)
         for _ in range(SWAPS):
@@ -94,36 +93,6 @@ def soak(settings: EdgeSettings, folder: Path, frames: int, pipe) -> None:
     lost, slowest = zip(*swaps, strict=True)
     late = {"frames_lost_by_swap": lost, "slowest_frame_at_a_swap_ms": round(1000 * max(slowest))}
     pipe.send({"rss_mb_by_swap": memory, "peak_rss_mb": rss_mb("VmHWM"), **late})
-
-
-def door_to_basket(bundle: Path, folder: Path, home: Path) -> dict[str, int]:
-    scenes, shown, times, done = noisy_scenes(folder), [0], [], threading.Event()
-    settings = EdgeSettings(home=home, bundle=bundle, cameras=[{"name": f"c{n}", "source": "fed"} for n in range(4)])
-
-    def feed(camera: int) -> None:
-        number = 0
-        while not done.wait(1 / 30):
-            agent.process(Frame("", number := number + 1, scenes[(shown[0] + camera) % 3][number % 2], False), camera)
-
-    with (
-        running_agent(settings) as agent,
-        serving_api(agent, settings.api_address),
-        Cabinet(settings.api_address) as cabinet,
-    ):
-        threads = [threading.Thread(target=feed, args=[camera]) for camera in range(4)]
-        for thread in threads:
-            thread.start()
-        for visit in range(10):
-            cabinet.open(str(visit))
-            shown[0] += 1  # every shelf changes whole, which is the most work
-            time.sleep(0.7)
-            began = time.perf_counter()
-            cabinet.close(str(visit))
-            times.append(round(1000 * (time.perf_counter() - began)))
-        done.set()
-        for thread in threads:
-            thread.join()
-    return {"median": round(statistics.median(times)), "slowest": max(times)}
 
 
 def post_processing_ms(bundle: Path) -> float:
@@ -182,7 +151,6 @@ def main() -> None:
             started.stdout.readline()
             result["warm_start_seconds"] = round(time.perf_counter() - began, 2)
             started.terminate()
-        result["door_to_basket_ms"] = door_to_basket(options.bundle, options.frames, Path(scratch, "four"))
     print(json.dumps(result | {"post_processing_ms": post_processing_ms(options.bundle)}))
 
 

@@ -19,7 +19,8 @@ from vendsight.core.wire import to_xyxy
 from vendsight.server.config import ServerSettings
 from vendsight.trainer.datasets.reader import read_dataset
 from vendsight.trainer.evaluation.scoring import evaluate, load_scenes
-from vendsight.trainer.training.pipeline import Plan, train
+from vendsight.trainer.training.pipeline import train
+from vendsight.trainer.training.plan import Plan
 
 
 def meetings(operator, stream, class_id: int) -> dict:

@@ -16,7 +16,8 @@ IMGSZ, BATCH = 320, 16
 
 def ours(data: Path, epochs: int, scratch: Path) -> list[float]:
     from vendsight.trainer.datasets.reader import read_dataset
-    from vendsight.trainer.training.pipeline import Plan, train
+    from vendsight.trainer.training.pipeline import train
+    from vendsight.trainer.training.plan import Plan
 
     dataset, marks = read_dataset(data), []
 
@@ -24,7 +25,9 @@ def ours(data: Path, epochs: int, scratch: Path) -> list[float]:
         if task == "Training" and done % (total // epochs) == 0:
             marks.append((time.perf_counter(), done * BATCH))
 
-    plan = Plan("yolo11-n", from_scratch=True, imgsz=IMGSZ, epochs=epochs, batch=BATCH, weak_recipe="none")
+    plan = Plan(
+        "yolo11-n", from_scratch=True, imgsz=IMGSZ, epochs=epochs, batch=BATCH, weak_recipe="none", recogniser=False
+    )
     train(dataset, plan, scratch / "bundle", progress)
     return [(after[1] - before[1]) / (after[0] - before[0]) for before, after in pairwise(marks)]
 

@@ -40,7 +40,7 @@ def drawn(request, private_folders):
 
     makers = [
         "cli/vendsight/cli/demo",
-        *(f"trainer/vendsight/trainer/{part}" for part in ("models", "scenes", "training")),
+        *(f"trainer/vendsight/trainer/{part}" for part in ("models", "recognition", "scenes", "training")),
     ]
     sources = sorted(path for maker in makers for path in (ROOT / maker).glob("*.py"))
     folder = (
@@ -58,6 +58,41 @@ def detector(drawn):
     from vendsight.core import Detector
 
     return Detector.load(drawn.bundle, "cpu")
+
+
+@pytest.fixture(scope="session")
+def encoder(private_folders):
+    from vendsight.core.errors import StateError
+    from vendsight.trainer.recognition.encoder import encoder_file
+
+    try:
+        return encoder_file()
+    except StateError as error:
+        pytest.skip(f"needs the recogniser's model: {error}")
+
+
+@pytest.fixture(scope="session")
+def recognising(drawn, encoder, tmp_path_factory):
+    """The demo's model with a recogniser, whose gallery lacks one look-alike that the detector knows."""
+    from support.shelves import UNSEEN
+    from vendsight.core.bundle import Bundle
+    from vendsight.trainer.datasets.reader import read_dataset
+    from vendsight.trainer.recognition.naming import Naming
+    from vendsight.trainer.scenes.library import Library
+
+    folder = shutil.copytree(drawn.bundle, tmp_path_factory.mktemp("recognising") / "bundle")
+    manifest = Bundle.open(folder).manifest
+    library = Library(read_dataset(drawn.data).splits["train"][:12], manifest.imgsz, manifest.stride)
+    library.showings = [each for each in library.showings if manifest.names[each.class_id] != UNSEEN]
+    Naming.learn(library, manifest.names, True).write(folder, manifest, manifest.certainty.confidence).save(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cabinet_data():
+    if not (SHARED / "cabinet").exists():
+        pytest.skip("needs the real cabinet's recordings in ../shared/data, which are not part of the project")
+    return SHARED / "cabinet"
 
 
 @pytest.fixture(scope="session")
@@ -81,7 +116,9 @@ def lab(snacks, tmp_path_factory):
     from support.commands import vendsight
 
     folder = tmp_path_factory.mktemp("lab") / "bundle"
-    vendsight("export", snacks / "yolo11n-lab.pt", "--data", snacks / "lab" / "data.yaml", "-o", folder)
+    vendsight(
+        "export", snacks / "yolo11n-lab.pt", "--data", snacks / "lab" / "data.yaml", "-o", folder, "--no-recogniser"
+    )
     return folder
 
 

@@ -1,97 +1,166 @@
+import json
+import shutil
+
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from composed_sales import measure
+from composing import ComposedShelf
 
-from support.shelves import CHILLI, LIME, POP, WAFO, noisy, shelf
-from vendsight.edge.baskets.basket import compare
-from vendsight.edge.baskets.view import View, look
-from vendsight.edge.fleet.catalogue import Catalogue, Entry
-from vendsight.protos.v1 import basket_pb2 as pb
+from support.shelves import CHILLI, LIME, POP, UNSEEN, WAFO, shelf
+from support.tills import RESTOCK, SALE, doubts, lines, till, visit
+from vendsight.cli.demo.products import NAMES, pack
+from vendsight.core.images import decode_image, size_of
+from vendsight.edge.catalogue import Entry
+from vendsight.edge.visits import visits
+from vendsight.trainer.scenes.canvas import Piece, corners
 
-SALE, RESTOCK = pb.VISIT_KIND_SALE, pb.VISIT_KIND_RESTOCK
-NO_CATALOGUE = Catalogue()
-
-
-def covered(image, colour=(160, 40, 160)):
-    return cv2.circle(image, (110, 110), 85, colour, cv2.FILLED)
+FULL = shelf(CHILLI, WAFO, POP)
 
 
-@pytest.fixture(scope="module")
-def visit(detector):
-    def visit(before, after, kind=SALE, catalogue=NO_CATALOGUE):
-        sides = [
-            {str(n): look(detector, [noisy(image) for _ in range(3)]) for n, image in enumerate(side)}
-            for side in (before, after)
-        ]
-        result = compare(*sides, kind, catalogue)
-        lines = {line.class_name: (line.taken, line.added, line.moved) for line in result.lines}
-        return lines, {pb.Doubt.Name(mark.doubt).removeprefix("DOUBT_") for mark in result.marks}
+@pytest.fixture(params=["detector alone", "with a recogniser"])
+def bundle(request, drawn):
+    return drawn.bundle if request.param == "detector alone" else request.getfixturevalue("recognising")
 
-    return visit
+
+@pytest.fixture
+def sale(bundle, tmp_path):
+    def sale(before, after, kind=SALE):
+        with till(tmp_path, bundle, *before) as agent:
+            return visit(agent, *after, kind=kind)
+
+    return sale
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "kind", "lines", "marks"),
+    ("before", "after", "kind", "expected", "marks"),
     [
         ([[CHILLI, WAFO]], [[CHILLI, WAFO]], SALE, {}, set()),
         ([[CHILLI, CHILLI, WAFO]], [[None, None, WAFO]], SALE, {CHILLI: (2, 0, 0)}, set()),
+        ([[CHILLI, WAFO], [POP]], [[], [POP]], SALE, {CHILLI: (1, 0, 0), WAFO: (1, 0, 0)}, set()),
         ([[CHILLI, WAFO]], [[None, WAFO, CHILLI]], SALE, {CHILLI: (0, 0, 1)}, set()),
         ([[CHILLI, WAFO], [POP]], [[None, WAFO], [POP, CHILLI]], SALE, {CHILLI: (0, 0, 1)}, set()),
         ([[WAFO]], [[WAFO, POP]], RESTOCK, {POP: (0, 1, 0)}, set()),
         ([[WAFO]], [[WAFO, POP]], SALE, {POP: (0, 1, 0)}, {"ADDED_IN_SALE"}),
-        ([[CHILLI]], [[LIME]], SALE, {CHILLI: (1, 0, 0), LIME: (0, 1, 0)}, {"ADDED_IN_SALE", "HIDDEN_PRODUCT"}),
-        ([[WAFO, CHILLI]], [[CHILLI]], SALE, {WAFO: (1, 0, 0), CHILLI: (0, 0, 1)}, {"HIDDEN_PRODUCT"}),
+        ([[WAFO, CHILLI]], [[CHILLI]], SALE, {CHILLI: (0, 0, 1)}, {"HIDDEN_PRODUCT"}),
     ],
-    ids=["nothing", "taken", "moved", "moved to another shelf", "restocked", "added in a sale", "swapped", "stacked"],
+    ids=["nothing", "taken", "emptied", "moved", "moved to another shelf", "restocked", "added in a sale", "stacked"],
 )
-def test_baskets(visit, before, after, kind, lines, marks):
-    assert visit([shelf(*names) for names in before], [shelf(*names) for names in after], kind) == (lines, marks)
+def test_baskets(sale, before, after, kind, expected, marks):
+    basket = sale([shelf(*names) for names in before], [shelf(*names) for names in after], kind)
+    assert (lines(basket), doubts(basket), basket.charge) == (expected, marks, kind == SALE and not marks)
 
 
-@pytest.mark.parametrize("colour", [(160, 40, 160), (20, 20, 20), (250, 250, 250)])
-def test_an_unknown_object_laid_over_a_product_is_never_a_sale(visit, colour):
-    marks = visit([shelf(CHILLI, WAFO)], [covered(shelf(CHILLI, WAFO), colour)])[1]
-    assert marks & {"UNKNOWN_OBJECT", "UNCERTAIN_PRODUCT", "LOOK_ALIKE"}
+def veiled(image, depth, level):
+    depth = cv2.resize(np.array(depth, np.float32), size_of(image))
+    return cv2.blendLinear(np.full_like(image, level), image, depth, 1 - depth)
 
 
-def test_an_unknown_object_that_leaves_is_reported(visit):
-    assert "UNKNOWN_OBJECT" in visit([covered(shelf(None, WAFO))], [shelf(None, WAFO)])[1]
+DISTURBED = {
+    "dimmed": lambda image: image // 2,
+    "another lamp": lambda image: cv2.transform(image, np.diag([0.6, 1, 1.2])),
+    "fog": lambda image: veiled(cv2.blur(image, (3, 3)), [[0.45]], 200),
+    "glare": lambda image: veiled(image, [[0.6, 0.1, 0], [0.2, 0, 0]], 255),
+    "shadow": lambda image: veiled(image, [[0.5, 0.5, 0.5, 0, 0, 0]], 0),
+    "shake": lambda image: cv2.warpAffine(
+        image, np.array([[1, 0.003, 5.0], [-0.003, 1, -3]]), size_of(image), borderMode=1
+    ),
+}
 
 
-@pytest.mark.parametrize(
-    "catalogue", [Catalogue(assortment=[WAFO]), Catalogue(by_class={CHILLI: Entry(name="Old", retired=True)})]
-)
-def test_a_product_that_the_cabinet_does_not_sell_is_not_charged(visit, catalogue):
-    assert visit([shelf(CHILLI, WAFO)], [shelf(None, WAFO)], SALE, catalogue)[1] == {"OUTSIDE_ASSORTMENT"}
+@pytest.mark.parametrize("name", DISTURBED)
+def test_what_is_only_light_or_shake_is_not_a_change(bundle, tmp_path, name):
+    with till(tmp_path, bundle, FULL) as agent:
+        nothing, one = (visit(agent, image) for image in (DISTURBED[name](FULL), shelf(CHILLI, None, POP)))
+    assert (lines(nothing), nothing.charge) == ({}, True)
+    assert (lines(one), one.charge) == ({WAFO: (1, 0, 0)}, True)
 
 
-@settings(max_examples=15)
-@given(*[st.lists(st.sampled_from([None, CHILLI, LIME, WAFO, POP]), min_size=6, max_size=6)] * 2)
-def test_a_basket_is_right_or_marked(visit, before, after):
-    lines, marks = visit([shelf(*before)], [shelf(*after)], RESTOCK)
-    net = {name: after.count(name) - before.count(name) for name in (CHILLI, LIME, WAFO, POP)}
-    assert marks or {name: added - taken for name, (taken, added, _) in lines.items() if added != taken} == {
-        name: change for name, change in net.items() if change
-    }
+def in_place_of_the_first(change):
+    image, place = FULL.copy(), np.s_[46:174, 62:158]
+    image[place] = change(image[place])
+    return image
 
 
-def test_a_doubt_matters_only_where_something_changed():
-    def view(image, names, sure):
-        xyxy = np.array([[60, 45, 160, 175]] * len(names), np.float32).reshape(-1, 4)
-        return View.from_bytes(
-            View(
-                image,
-                xyxy,
-                np.array(names, str),
-                np.full(len(names), 0.4),
-                np.array(sure, bool),
-                np.zeros(len(names), bool),
-            ).to_bytes()
-        )
+SWAPS = {
+    "a look-alike": shelf(LIME, WAFO, POP),
+    "a plain card": in_place_of_the_first(lambda pack: pack.mean(axis=(0, 1))),
+    "a card in its colours": in_place_of_the_first(lambda pack: np.median(pack, axis=1, keepdims=True)),
+    "a card in the shelf's colour": in_place_of_the_first(lambda _: shelf()[46:174, 62:158] * 0.88),
+    "a dark lid": cv2.circle(FULL.copy(), (110, 110), 85, (20, 20, 20), cv2.FILLED),
+    "a burnt-out patch": veiled(
+        FULL, [[1, 1, 1, 0.5, 0, 0, 0, 0]] * 3 + [[0.5, 0.5, 0.5, 0.3, 0, 0, 0, 0], [0] * 8], 255
+    ),
+}
 
-    before = {"": view(shelf(CHILLI), [CHILLI], [False])}
-    assert not compare(before, {"": view(shelf(CHILLI), [LIME], [False])}, SALE, NO_CATALOGUE).marks
-    gone = compare(before, {"": view(shelf(), [], [])}, SALE, NO_CATALOGUE)
-    assert [mark.doubt for mark in gone.marks] == [pb.DOUBT_UNCERTAIN_PRODUCT] and not gone.lines
+
+@pytest.mark.parametrize("name", SWAPS)
+def test_something_else_in_a_products_place_is_neither_free_nor_charged(sale, name):
+    assert not sale([FULL], [SWAPS[name]]).charge
+
+
+def test_a_change_that_the_detector_does_not_see_is_marked(variants, tmp_path):
+    with till(tmp_path, variants["blind"], FULL) as agent:
+        basket = visit(agent, shelf(None, WAFO, POP))
+    assert doubts(basket) == {"UNKNOWN_OBJECT"} and not basket.lines
+
+
+def test_a_product_that_the_gallery_lacks_is_not_charged_as_its_look_alike(recognising, tmp_path):
+    with till(tmp_path, recognising, shelf(UNSEEN, CHILLI, LIME)) as agent:
+        assert agent.visits.stock().doubtful == 1
+        assert not visit(agent, shelf(None, CHILLI, LIME)).charge
+
+
+def test_a_camera_that_has_moved_is_marked_once(drawn, tmp_path):
+    with till(tmp_path, drawn.bundle, FULL) as agent:
+        assert "CAMERA_MOVED" in doubts(visit(agent, np.roll(FULL, 20, axis=0)))
+        basket = visit(agent, np.roll(shelf(CHILLI, WAFO), 20, axis=0))
+    assert basket.charge and lines(basket) == {POP: (1, 0, 0)}
+
+
+@pytest.mark.parametrize("second", [np.s_[:], np.s_[:, 200:], np.s_[::-1, ::-1]], ids=["same", "part", "opposite"])
+@pytest.mark.parametrize("after", [shelf(CHILLI, None, POP), shelf(CHILLI, None, POP, WAFO)], ids=["taken", "moved"])
+def test_cameras_that_overlap_never_charge_twice(drawn, tmp_path, second, after):
+    with till(tmp_path, drawn.bundle, FULL, FULL[second]) as agent:
+        basket = visit(agent, after, after[second])
+    assert "CAMERAS_OVERLAP" in doubts(basket) or not any(line.taken for line in basket.lines)
+
+
+@pytest.mark.parametrize("change", [{"assortment": [WAFO]}, {"by_class": {CHILLI: Entry(name="Old", retired=True)}}])
+def test_a_product_that_the_cabinet_does_not_sell_is_not_charged(drawn, tmp_path, change):
+    with till(tmp_path, drawn.bundle, FULL) as agent:
+        vars(agent.catalogue).update(change)
+        assert doubts(visit(agent, shelf(None, WAFO, POP))) == {"OUTSIDE_ASSORTMENT"}
+
+
+def test_evidence_shows_the_doubtful_place_first_and_lists_what_it_leaves_out(drawn, tmp_path, monkeypatch):
+    monkeypatch.setattr(visits, "MOST_SHOWN", 2)
+    before, after = (cv2.resize(image, None, fx=2, fy=2) for image in (shelf(CHILLI, WAFO, POP, LIME), shelf()))
+    with till(tmp_path, drawn.bundle, before) as agent:
+        basket = visit(agent, cv2.circle(after, (1060, 610), 120, (160, 40, 160), cv2.FILLED))
+        evidence = agent._ledger.find(basket.visit_id)[0].evidence
+    assert [(place.doubtful, bool(place.after_id)) for place in basket.places] == [
+        (True, True),
+        (False, True),
+        *[(False, False)] * 3,
+    ]
+    assert [item.sample.id for item in evidence[:2]] == [basket.places[0].before_id, basket.places[0].after_id]
+    assert min(decode_image(evidence[1].sample.jpeg, "evidence").shape[:2]) >= 240
+
+
+def test_a_bundle_of_format_1_as_it_was_first_written_still_sells(drawn, tmp_path):
+    folder = shutil.copytree(drawn.bundle, tmp_path / "bundle")
+    manifest = json.loads((folder / "manifest.json").read_text())
+    del manifest["certainty"], manifest["light"]
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    with till(tmp_path / "home", folder, FULL) as agent:
+        basket = visit(agent, shelf(CHILLI, WAFO))
+    assert manifest["format_version"] == 1 and basket.charge and lines(basket) == {POP: (1, 0, 0)}
+
+
+def test_composed_sales_are_right_or_marked_and_swaps_are_marked(bundle):
+    pieces = [(name, pack(number)) for number, name in enumerate(NAMES) if name != UNSEEN]
+    pieces = [(name, Piece(bgra, corners(np.array([0, 0, *size_of(bgra)])))) for name, bgra in pieces]
+    composed = ComposedShelf(np.random.default_rng(0), shelf(), pieces, area=(0, 0, 1, 1), odds=0.12)
+    result = measure(bundle, composed, sales=40, products=7)
+    assert result["honest"]["wrong"] == result["swaps"]["unmarked"] == 0 and result["honest"]["right"] >= 20, result

@@ -6,7 +6,6 @@ import pytest
 
 from support.cameras import RtspCamera
 from support.shelves import POP, noisy, shelf
-from vendsight.core.change import Outline
 from vendsight.edge.cameras import live
 from vendsight.edge.cameras.camera import Camera
 from vendsight.edge.cameras.sources import Frame, read_frames
@@ -38,8 +37,8 @@ def test_a_reader_that_stays_behind_gets_the_newest_frame(frames):
 
 
 def test_a_frame_from_before_the_door_closed_does_not_stand_for_after():
-    camera, closed_at = Camera(CameraSettings(source="0"), settle_frames=1, refresh_seconds=5), time.monotonic()
+    camera, closed_at = Camera(CameraSettings(source="0"), settle_frames=1), time.monotonic()
     for age, settles in [(5, False), (0, True)]:
         image = noisy(shelf(POP))
-        camera.see(Frame("", 0, image, False, age), Outline.of(image))
+        camera.see(Frame("", 0, image, False, age))
         assert (camera.wait_settled(closed_at, time.monotonic())[0] is not None) == settles

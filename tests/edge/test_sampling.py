@@ -66,7 +66,7 @@ def test_an_unchanged_shelf_sends_nothing_after_a_restart_and_no_whole_frame(dra
     frames, sizes = [example.load().image for example in read_dataset(drawn.field).splits["train"][:6]], []
     for _ in range(2):
         with running_agent(EdgeSettings(home=tmp_path, bundle=drawn.bundle), seed=0) as agent:
-            agent._store.change(policy=NO_CONFIDENT)
+            agent._current.policy = NO_CONFIDENT
             for frame in frames:
                 agent.process(photograph(frame))
             sizes.append(len(agent.spool))

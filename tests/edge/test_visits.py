@@ -12,21 +12,18 @@ from support.commands import as_json, in_background, vendsight
 from support.fleet import refused, serves, wait_until
 from support.paths import ROOT
 from support.shelves import CHILLI, POP, WAFO, drop, shelf
+from support.tills import doubts
 from vendsight.edge.agent import running_agent
 from vendsight.edge.api import serving_api
-from vendsight.edge.baskets.archive import Archive, visit_folder
 from vendsight.edge.cameras.lens import Lens
 from vendsight.edge.client import Cabinet
 from vendsight.edge.config import CameraSettings, EdgeSettings, VisitSettings
+from vendsight.edge.visits.archive import Archive, visit_folder
 from vendsight.protos.v1 import basket_pb2 as pb
 
 
 def taken(basket):
     return {line.name: line.taken for line in basket.lines if line.taken}
-
-
-def doubts(message):
-    return {pb.Doubt.Name(mark.doubt).removeprefix("DOUBT_") for mark in message.marks}
 
 
 @pytest.fixture
@@ -133,7 +130,7 @@ def test_an_abandoned_visit_is_closed_for_review(drawn, short_path):
     settings = EdgeSettings(home=short_path, bundle=drawn.bundle, visits={"abandon_minutes": 0.001})
     with running_agent(settings) as agent, Feed(agent, shelf(CHILLI)):
         agent.visits.open("a", pb.VISIT_KIND_SALE)
-        wait_until(lambda: agent.door.visit is None)
+        wait_until(lambda: agent.visits.open_visit is None)
         assert doubts(agent.visits.close("a")) == {"INTERRUPTED"}
 
 
@@ -156,7 +153,7 @@ def test_an_rtsp_camera_that_stalls_is_reported_and_reopened_while_another_goes_
         wait_until(lambda: not any(faults()))
         agent.visits.open("back", pb.VISIT_KIND_SALE)
         top.image = shelf(None, WAFO)
-        wait_until(lambda: len(agent.shelves.stock()) == 2)
+        wait_until(lambda: len(agent.status().stock) == 2)
         basket, status = agent.visits.close("back"), agent.status()
         agent.stopping.set()
         reading.join()

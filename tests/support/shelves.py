@@ -14,6 +14,7 @@ from vendsight.trainer.scenes.canvas import Canvas, Piece, corners, pose
 
 SLOTS = [(110, 110), (320, 110), (530, 110), (110, 305), (320, 305), (530, 305)]
 CHILLI, LIME, WAFO, POP = "Crunch chilli", "Crunch lime", "Wafo salt", "Pop chilli"
+UNSEEN = "Crunch salt"  # the `recognising` bundle's gallery lacks it
 _NOISE = np.random.default_rng(0)
 
 

@@ -8,13 +8,14 @@ from support.commands import as_json
 from vendsight.core.bundle import WEIGHTS, Bundle
 from vendsight.trainer.datasets.reader import read_dataset
 from vendsight.trainer.training import loop
-from vendsight.trainer.training.pipeline import Plan, train
+from vendsight.trainer.training.pipeline import train
+from vendsight.trainer.training.plan import Plan
 
 TINY = {"imgsz": 64, "epochs": 2, "batch": 4}
 
 
 def test_a_resumed_run_ends_where_an_unbroken_one_does(tiny, tmp_path, monkeypatch):
-    dataset, plan = read_dataset(tiny), Plan(from_scratch=True, weak_recipe="none", **TINY)
+    dataset, plan = read_dataset(tiny), Plan(from_scratch=True, weak_recipe="none", recogniser=False, **TINY)
     monkeypatch.setattr(loop, "SAVE_EVERY_SECONDS", 0)
     steps = []
 
@@ -42,7 +43,11 @@ def test_two_ranks_under_torchrun_train_the_papers_recipes_from_a_bundle(tiny, d
         "--master-addr=127.0.0.1",
         "--master-port=29617",
     ]
-    options = [f"--{key}={value}" for key, value in TINY.items()] + ["--recipe=paper-base", "--weak-recipe=paper"]
+    options = [f"--{key}={value}" for key, value in TINY.items()] + [
+        "--recipe=paper-base",
+        "--weak-recipe=paper",
+        "--no-recogniser",
+    ]
     command = [
         "-m",
         "vendsight.cli",

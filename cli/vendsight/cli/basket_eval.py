@@ -1,57 +1,88 @@
-"""`eval --baskets`: each pair of consecutive frames as a visit, through the code that cabinets run."""
+"""`eval --baskets`: consecutive frames as visits, through a real agent."""
 
+import tempfile
 from collections import Counter
-from collections.abc import Iterable
-from functools import lru_cache
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
 
-import cv2
-import numpy as np
-
-from vendsight.core.arrays import Array, Image
-from vendsight.core.change import Outline
-from vendsight.core.detector import Detector
-from vendsight.edge.baskets.basket import compare
-from vendsight.edge.baskets.view import View, look
-from vendsight.edge.cameras.camera import VOTES, picture_fault
-from vendsight.edge.fleet.catalogue import Catalogue
-from vendsight.protos.v1.basket_pb2 import VISIT_KIND_RESTOCK
+from vendsight.core.arrays import Image
+from vendsight.edge.agent import Agent, running_agent
+from vendsight.edge.cameras.sources import Frame
+from vendsight.edge.config import EdgeSettings, VisitSettings
+from vendsight.edge.shelf.declaration import Declaration
+from vendsight.protos.v1.basket_pb2 import VISIT_KIND_RESTOCK, VISIT_KIND_SALE, Basket
 from vendsight.trainer.scenes.scene import Scene
 
-_SENSOR_NOISE = 3.0  # grey levels
-_SHIFTS = 100_000
+
+@dataclass(frozen=True)
+class Played:
+    """A basket beside what was truly taken and added."""
+
+    basket: Basket
+    taken: Counter[str]
+    added: Counter[str]
+
+    @property
+    def is_exact(self) -> bool:
+        lines = self.basket.lines
+        taken, added = (Counter({line.class_name: getattr(line, way) for line in lines}) for way in ("taken", "added"))
+        return taken == self.taken and added == self.added
+
+    @property
+    def verdict(self) -> Literal["right", "marked", "wrong"]:
+        if self.basket.marks:
+            return "marked"
+        return "right" if self.is_exact else "wrong"
 
 
-def score_baskets(detector: Detector, scenes: Iterable[Scene], names: list[str]) -> dict[str, int]:
-    """Visits are restocks, so that an addition alone marks nothing. A basket is exact if every net count is right."""
-
-    def see(detector: Detector, job: tuple[int, Scene]) -> tuple[View, bool, Counter[str]]:
-        rng, scene = np.random.default_rng(job[0]), job[1]
-        frames = [_noisy(scene.image, rng) for _ in range(VOTES)]
-        return (
-            look(detector, frames),
-            bool(picture_fault(Outline.of(frames[0]))),
-            Counter(names[i] for i in scene.class_id),
-        )
-
-    counts = dict.fromkeys(["visits", "exact", "marked", "wrong_unmarked"], 0)
-    for (before, blind_before, had), (after, blind_after, has) in pairwise(detector.map(see, enumerate(scenes))):
-        difference = compare({"": before}, {"": after}, VISIT_KIND_RESTOCK, Catalogue())
-        taken, added = (
-            Counter({line.class_name: getattr(line, way) for line in difference.lines}) for way in ("taken", "added")
-        )
-        exact, marked = taken == had - has and added == has - had, bool(difference.marks) or blind_before or blind_after
-        for key, holds in zip(counts, (True, exact, marked, not exact and not marked), strict=True):
-            counts[key] += holds
-    return counts
+@contextmanager
+def lone_agent(bundle: Path, backend: str = "auto") -> Iterator[Agent]:
+    """An agent with no server, in a folder of its own, whatever the environment says of a real one."""
+    with tempfile.TemporaryDirectory(prefix="vendsight-") as home:
+        alone: dict[str, Any] = {"source": None, "cameras": [], "daily_bytes": 0}
+        visits = VisitSettings(keep_frames_days=0)
+        with running_agent(
+            EdgeSettings(home=Path(home), bundle=bundle, backend=backend, visits=visits, **alone)
+        ) as agent:
+            yield agent
 
 
-def _noisy(image: Image, rng: np.random.Generator) -> Image:
-    start = int(rng.integers(_SHIFTS))
-    return cv2.add(image, _noise(image.size)[start : start + image.size].reshape(image.shape), dtype=cv2.CV_8U)
+def play(agent: Agent, shelves: Iterable[tuple[Image, Counter[str]]], declare: bool = False) -> Iterator[Played]:
+    """Each step between two pictures as a visit. One in which nothing came is a sale, and any other a restock."""
+    had: Counter[str] | None = None
+    for number, (image, has) in enumerate(shelves):
+        frame = Frame("dataset", number, image, is_still=True)
+        if had is None:
+            agent.process(frame)
+        else:
+            is_restock = bool(has - had)
+            agent.visits.open(str(number), VISIT_KIND_RESTOCK if is_restock else VISIT_KIND_SALE)
+            agent.process(frame)
+            basket = agent.visits.close(str(number), Declaration(stock=has if declare and is_restock else None))
+            agent.keeper.wait()
+            yield Played(basket, had - has, has - had)
+        had = has
 
 
-@lru_cache(4)
-def _noise(size: int) -> Array:
-    """Drawn once and read from a new place each time, since drawing it takes longer than detecting."""
-    return np.rint(_SENSOR_NOISE * np.random.default_rng(0).standard_normal(size + _SHIFTS, np.float32)).astype(np.int8)
+def tally(visits: Iterable[Played]) -> dict[str, Any]:
+    visits = list(visits)
+    verdicts = Counter(visit.verdict for visit in visits)
+    sales = Counter(visit.verdict for visit in visits if visit.basket.kind == VISIT_KIND_SALE)
+    return {
+        "visits": len(visits),
+        "exact": sum(visit.is_exact for visit in visits),
+        "marked": verdicts["marked"],
+        "wrong_unmarked": verdicts["wrong"],
+        "sales": {"right": sales["right"], "marked": sales["marked"], "wrong": sales["wrong"]},
+    }
+
+
+def score_baskets(
+    bundle: Path, scenes: Iterable[Scene], names: list[str], declare: bool = False, backend: str = "auto"
+) -> dict[str, Any]:
+    shelves = ((scene.image, Counter(names[class_id] for class_id in scene.class_id)) for scene in scenes)
+    with lone_agent(bundle, backend) as agent:
+        return tally(play(agent, shelves, declare))

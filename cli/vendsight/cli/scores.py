@@ -17,9 +17,17 @@ def print_evaluation(evaluation: dict[str, Any], as_json: bool) -> None:
             **evaluation
         )
     )
+    if (unseen := evaluation.get("unseen")) and unseen["validation_repeats"]:
+        print_text(f"But {unseen['validation_repeats']:.0%} of those boxes repeat a pose that training showed.")
+        if unseen["boxes"]:
+            when = ", halfway through the training" if unseen["held_out_of_training"] else ""
+            print_text(f"On {unseen['boxes']} boxes in unseen poses{when}: mAP50-95 {unseen['map50_95']:.3f}.")
     if baskets := evaluation.get("baskets"):
         print_text(
-            "Of {visits} baskets {exact} are exact, {marked} marked, {wrong_unmarked} wrong and unmarked".format(
+            "Sales: {right} charged rightly, {marked} marked, {wrong} charged wrongly".format(**baskets["sales"])
+        )
+        print_text(
+            "Of all {visits} baskets {exact} are exact, {marked} marked, {wrong_unmarked} wrong and unmarked".format(
                 **baskets
             )
         )

@@ -12,7 +12,7 @@ from vendsight.core.errors import BundleError, InputError, describe_invalid
 from vendsight.core.files import sha256_file
 from vendsight.core.nms import Suppression
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # a bundle with no recogniser is still written as format 1, which every agent runs
 
 MANIFEST = "manifest.json"
 MODEL = "model.onnx"
@@ -24,7 +24,13 @@ INT8_OPENVINO = "int8-openvino.onnx"
 INT8_ONNXRUNTIME = "int8-onnxruntime.onnx"
 REQUIRED_FILES = (MODEL, PROBE, ARCHITECTURE, WEIGHTS)
 INT8_FILES = (INT8_OPENVINO, INT8_ONNXRUNTIME)  # each only if it was found as accurate as the model
-EDGE_FILES = (MODEL, PROBE, *INT8_FILES)  # all that a device may fetch
+RECOGNISER, GALLERY = RECOGNISER_FILES = "recogniser.onnx", "gallery.npz"  # both or neither
+OPTIONAL_FILES = (*INT8_FILES, *RECOGNISER_FILES)
+EDGE_FILES = (MODEL, PROBE, *OPTIONAL_FILES)  # all that a device may fetch
+
+
+Level = Annotated[float, Field(gt=0, le=256)]
+Levels = tuple[Level, Level, Level]  # blue, green, red
 
 
 class FileEntry(BaseModel):
@@ -36,10 +42,24 @@ class FileEntry(BaseModel):
         return cls(sha256=sha256_file(path), size=path.stat().st_size)
 
 
+class Certainty(BaseModel):
+    """What it takes to charge for a name, measured on poses that the version did not train on.
+
+    The defaults are for a bundle that was never measured so.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    confidence: float = Field(0.8, gt=0, le=1)  # the detector's
+    likeness: float = 1.0  # the recogniser's: a product that is not in the gallery hardly ever scores this much
+    plausible: float = 0.5  # a product nearly always scores this much against its own views
+    lead: float = 0.2  # over the next product
+
+
 class Manifest(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     architecture: str
     names: list[str] = Field(min_length=1)
     imgsz: int = Field(ge=32, le=4096)  # the input's long side; the short side follows the camera
@@ -47,6 +67,8 @@ class Manifest(BaseModel):
     bins: int = Field(ge=1)  # for the distance to each side of a box
     thresholds: list[Annotated[float, Field(gt=0, le=1)]]  # one for each name
     nms: Suppression = Suppression()
+    certainty: Certainty = Certainty()
+    light: tuple[Levels, Levels] | None = None  # of the training pictures' darkest places, and of their shelf
     weak_classes: list[str] = []  # weakest first
     parent: str | None = None  # SHA-256 of the manifest that this one was tuned from
     metrics: dict[str, float] = {}
@@ -59,8 +81,10 @@ class Manifest(BaseModel):
             raise ValueError("class names repeat")
         if len(self.thresholds) != len(self.names):
             raise ValueError(f"expected {len(self.names)} thresholds, got {len(self.thresholds)}")
-        if set(self.files) - set(INT8_FILES) != set(REQUIRED_FILES):
+        if set(self.files) - set(OPTIONAL_FILES) != set(REQUIRED_FILES):
             raise ValueError(f"expected the files {sorted(REQUIRED_FILES)}, got {sorted(self.files)}")
+        if (RECOGNISER in self.files) != (GALLERY in self.files):
+            raise ValueError(f"{RECOGNISER} and {GALLERY} come together")
         return self
 
     @property
@@ -76,9 +100,10 @@ class Manifest(BaseModel):
     def parse(cls, data: bytes, where: str = MANIFEST) -> "Manifest":
         try:
             fields = json.loads(data)
-            if isinstance(fields, dict) and fields.get("format_version") != FORMAT_VERSION:
+            if isinstance(fields, dict) and fields.get("format_version") not in range(1, FORMAT_VERSION + 1):
                 raise BundleError(
-                    f"{where}: bundle format {fields.get('format_version')}, but this Vendsight reads {FORMAT_VERSION}"
+                    f"{where}: bundle format {fields.get('format_version')}, "
+                    f"but this Vendsight reads 1 to {FORMAT_VERSION}"
                 )
             return cls.model_validate(fields)
         except ValidationError as error:
@@ -128,5 +153,5 @@ def check_output(folder: Path) -> None:
     if not folder.exists():
         return
     present = {path.name for path in folder.iterdir()}
-    if folder.resolve() == Path.cwd() or (present and present - set(INT8_FILES) != {MANIFEST, *REQUIRED_FILES}):
+    if folder.resolve() == Path.cwd() or (present and present - set(OPTIONAL_FILES) != {MANIFEST, *REQUIRED_FILES}):
         raise InputError(f"{folder} is in use for more than a bundle; give a new folder")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import cv2
 
-from vendsight.core.arrays import Image
+from vendsight.core.arrays import Image, Size
 from vendsight.core.detections import Detections
 from vendsight.core.detector import Detector
 from vendsight.core.images import size_of
@@ -20,6 +20,7 @@ class Outline:
 
     fine: Image
     coarse: Image
+    size: Size
 
     @classmethod
     def of(cls, frame: Image, imgsz: int = 640) -> "Outline":
@@ -27,12 +28,12 @@ class Outline:
         blocks = [max(round(max(imgsz, 640) / 32 * side / max(frame.shape[:2])), 1) for side in size_of(frame)]
         samples = cv2.resize(frame, (16 * blocks[0], 16 * blocks[1]), interpolation=cv2.INTER_NEAREST)
         fine = _quartered(samples)
-        return cls(fine, _quartered(fine))
+        return cls(fine, _quartered(fine), size_of(frame))
 
     def differs(self, other: "Outline | None") -> bool:
         return (
             other is None
-            or other.fine.shape != self.fine.shape
+            or other.size != self.size
             or cv2.norm(self.fine, other.fine, cv2.NORM_INF) > _FINE
             or cv2.norm(self.coarse, other.coarse, cv2.NORM_INF) > _COARSE
         )
@@ -45,15 +46,15 @@ def _quartered(image: Image) -> Image:
 
 
 class ChangeGate:
-    """Says when a frame must be detected anew. It compares with the last such frame, so slow changes add up."""
+    """Says when a frame differs enough to be looked at anew. It compares with the last such, so slow changes add up."""
 
     def __init__(self, refresh_seconds: float = 5, clock: Callable[[], float] = time.monotonic) -> None:
         self._refresh_seconds, self._clock = refresh_seconds, clock
         self._last: Outline | None = None
         self._due = 0.0
 
-    def admits(self, outline: Outline, force: bool = False) -> bool:
-        if not (force or outline.differs(self._last) or self._clock() >= self._due):
+    def admits(self, outline: Outline) -> bool:
+        if not (outline.differs(self._last) or self._clock() >= self._due):
             return False
         self._last, self._due = outline, self._clock() + self._refresh_seconds
         return True
@@ -64,10 +65,9 @@ class GatedDetector:
 
     def __init__(self, detector: Detector, refresh_seconds: float = 5) -> None:
         self._detector, self._gate = detector, ChangeGate(refresh_seconds)
-        self._last: tuple[tuple[int, ...], Detections] | None = None
+        self._last: Detections | None = None
 
     def __call__(self, frame_bgr: Image) -> Detections:
-        resized = self._last is None or self._last[0] != frame_bgr.shape
-        if self._gate.admits(Outline.of(frame_bgr, self._detector.manifest.imgsz), resized) or self._last is None:
-            self._last = frame_bgr.shape, self._detector(frame_bgr)
-        return self._last[1]
+        if self._gate.admits(Outline.of(frame_bgr, self._detector.manifest.imgsz)) or self._last is None:
+            self._last = self._detector(frame_bgr)
+        return self._last

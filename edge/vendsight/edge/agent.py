@@ -9,24 +9,25 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib.metadata import version
 
 from vendsight.core.bundle import FORMAT_VERSION
-from vendsight.core.detections import Detections
 from vendsight.core.errors import StateError
 from vendsight.core.files import sole_user
 from vendsight.core.service import tell_systemd
-from vendsight.edge.baskets.archive import Archive
-from vendsight.edge.baskets.ledger import Ledger
-from vendsight.edge.baskets.shelves import Shelves
-from vendsight.edge.baskets.visits import Door, Visits
 from vendsight.edge.cameras.camera import Camera
 from vendsight.edge.cameras.sources import Frame, agent_frames
+from vendsight.edge.catalogue import Catalogue
+from vendsight.edge.chores import Chore
 from vendsight.edge.config import CameraSettings, EdgeSettings
-from vendsight.edge.fleet.catalogue import Catalogue
-from vendsight.edge.fleet.chores import Chore
+from vendsight.edge.current import Current, Serving
 from vendsight.edge.fleet.store import BundleStore
-from vendsight.edge.fleet.updater import Serving, Updater
+from vendsight.edge.fleet.updater import Updater
 from vendsight.edge.fleet.uplink import Uplink
 from vendsight.edge.sampling.harvest import Harvest
 from vendsight.edge.sampling.spool import Spool
+from vendsight.edge.shelf.keeper import Keeper
+from vendsight.edge.visits.archive import Archive
+from vendsight.edge.visits.basket import count_stock
+from vendsight.edge.visits.ledger import Ledger
+from vendsight.edge.visits.visits import Visits
 from vendsight.edge.watch import Watch
 from vendsight.protos.v1.device_pb2 import DeviceStatus
 
@@ -51,23 +52,21 @@ class Agent:
         self, settings: EdgeSettings, spool: Spool, ledger: Ledger, archive: Archive, rng: random.Random
     ) -> None:
         self._settings, self.spool, self._ledger = settings, spool, ledger
-        self._store, self.door, harvest = BundleStore(settings.home), Door(ledger), Harvest(spool, rng)
-        self._updater = Updater(settings, self._store, self.door.closed)
+        store = BundleStore(settings.home)
+        self._current = current = Current(store.state.catalogue, store.state.policy)
         fed_by_hand = [CameraSettings(source="frames given to `process`")]
-        self.cameras = [
-            Camera(item, settings.settle_frames, settings.refresh_seconds) for item in settings.cameras or fed_by_hand
-        ]
-        self.shelves = Shelves(
-            self.cameras, lambda: self.serving, lambda: self.catalogue, settings.visits.settle_seconds
-        )
-        self.visits = Visits(ledger, self.door, self.shelves, archive, harvest.next_family)
-        self.watch = Watch(settings, self._store, self._updater, self.shelves, self.door, harvest)
+        # Each part follows those above it, and knows nothing of those below.
+        self.cameras = [Camera(item, settings.settle_frames) for item in settings.cameras or fed_by_hand]
+        self.watch = Watch(current, settings.refresh_seconds)
+        self.keeper = Keeper(self.cameras, current, ledger.shelves(), held=ledger.open_visit() is not None)
+        harvest = Harvest(settings, current, self.keeper, spool, rng)
+        self.visits = Visits(settings, current, self.keeper, ledger, archive, harvest.next_family)
+        self._updater = Updater(settings, store, current, self.keeper, self.visits)
         self.stopping = threading.Event()
         self.uplink: Uplink | None = None
         if settings.credentials_file.exists():
-            self.uplink = Uplink(settings, spool, ledger, self._store, self._updater, self.status)
-            self.visits.on_close, self.watch.on_settled = self.uplink.door_closed, self.uplink.scene_settled
-            self.uplink.start()
+            self.uplink = Uplink(settings, current, self.keeper, spool, ledger, store, self._updater, self.status)
+            self.uplink.start(harvest, self.visits)
         elif not self.serving:
             raise StateError("there is no model to run: enrol with `vendsight edge enroll TOKEN`, or give --bundle")
         self._faults: list[int] = []
@@ -80,17 +79,17 @@ class Agent:
 
     @property
     def serving(self) -> Serving | None:
-        return self._updater.serving
+        return self._current.serving
 
     @property
     def catalogue(self) -> Catalogue:
-        return self._store.state.catalogue
+        return self._current.catalogue
 
-    def process(self, frame: Frame, camera: int = 0) -> tuple[Serving, Detections]:
-        """One frame, for a caller that reads the camera itself."""
-        if (result := self.watch.process(self.cameras[camera], frame)) is None:
-            raise StateError("no release has arrived yet")
-        return result
+    def process(self, frame: Frame, camera: int = 0) -> None:
+        """One frame, for a caller that reads the camera itself. A photograph has been followed when this returns."""
+        self._see(self.cameras[camera], frame)
+        if frame.is_still:
+            self.keeper.wait()
 
     def run_cameras(self, once: bool = False) -> None:
         """Read every camera on a thread of its own, until all have ended. `once` takes files as fast as they come."""
@@ -106,7 +105,7 @@ class Agent:
             try:
                 for frame in frames:
                     busy_since[camera.name] = time.monotonic()
-                    self.watch.process(camera, frame)
+                    self._see(camera, frame)
                     del busy_since[camera.name]
             except Exception as error:
                 failures.append(error)
@@ -133,6 +132,7 @@ class Agent:
                 thread.join(5)
         if failures:
             raise failures[0]
+        self.keeper.wait()
 
     def status(self) -> DeviceStatus:
         serving = self.serving
@@ -146,9 +146,9 @@ class Agent:
             failed_version=self._updater.failed_version,
             comparison=self._updater.comparison,
             frames=sum(camera.frames for camera in self.cameras),
-            frame_ms=self.watch.frame_ms,
+            frame_ms=self.keeper.detect_ms,
             cameras=[camera.status() for camera in self.cameras] if self._settings.cameras else [],
-            stock=self.shelves.stock(),
+            stock=count_stock(self.keeper.items, self.catalogue),
             spooled_samples=len(self.spool),
             unsent_visits=self._ledger.unsent(),
             sent_bytes_today=self.spool.today("sent"),
@@ -171,13 +171,17 @@ class Agent:
         for chore in self._chores:
             chore.wake()
             chore.thread.join(10)
+        self.keeper.close()
         with suppress(OSError):
             self._updater.note_survival(stopping=True)
+
+    def _see(self, camera: Camera, frame: Frame) -> None:
+        self.watch.show(camera.name, camera.see(frame))
 
     def _keep_house(self) -> None:
         self._updater.note_survival()
         if self.serving:
-            self.visits.close_if_abandoned(60 * self._settings.visits.abandon_minutes)
+            self.visits.close_if_abandoned()
         faults = [int(camera.status().fault) for camera in self.cameras]
         if faults != self._faults and self.uplink:
             self.uplink.link.report_now()

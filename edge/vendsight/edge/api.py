@@ -3,7 +3,8 @@
 import logging
 import queue
 import sqlite3
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import wraps
@@ -13,21 +14,19 @@ from typing import Any
 import grpc
 
 from vendsight.core.channel import status_code
-from vendsight.core.detections import Detections
-from vendsight.core.errors import StateError, VendsightError
+from vendsight.core.errors import InputError, StateError, VendsightError
 from vendsight.core.wire import to_box
 from vendsight.edge.agent import Agent
-from vendsight.edge.baskets.basket import count_stock
-from vendsight.edge.cameras.camera import Camera
-from vendsight.edge.cameras.sources import Frame
 from vendsight.edge.client import grpc_target
-from vendsight.edge.fleet.updater import Serving
+from vendsight.edge.shelf.declaration import Declaration
+from vendsight.edge.watch import Seen
 from vendsight.protos.v1 import cabinet_pb2 as pb
 from vendsight.protos.v1 import cabinet_pb2_grpc
 
 log = logging.getLogger(__name__)
 
 _THREADS, _MOST_WATCHERS = 16, 8  # so that watchers can never keep a door waiting
+_MOST_OF_A_PRODUCT, _MAX_NAME = 10_000, 200
 
 
 @contextmanager
@@ -45,7 +44,7 @@ def serving_api(agent: Agent, address: str) -> Iterator[None]:
     try:
         yield
     finally:
-        server.stop(5 if agent.door.visit else 0.2).wait()
+        server.stop(5 if agent.visits.open_visit else 0.2).wait()
 
 
 def _answering(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -64,8 +63,7 @@ def _answering(method: Callable[..., Any]) -> Callable[..., Any]:
 class _Service(cabinet_pb2_grpc.CabinetServiceServicer):
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
-        self._watchers: list[queue.Queue[pb.WatchDetectionsResponse]] = []
-        agent.watch.listeners.append(self._tell_watchers)
+        self._watchers = threading.Semaphore(_MOST_WATCHERS)
 
     @_answering
     def OpenVisit(self, request: pb.OpenVisitRequest, context: Any) -> pb.OpenVisitResponse:
@@ -73,16 +71,18 @@ class _Service(cabinet_pb2_grpc.CabinetServiceServicer):
 
     @_answering
     def CloseVisit(self, request: pb.CloseVisitRequest, context: Any) -> pb.CloseVisitResponse:
-        return pb.CloseVisitResponse(basket=self._agent.visits.close(request.visit_id))
+        added = self._counts(request.added) if request.HasField("added") else None
+        stock = self._counts(request.stock) if request.HasField("stock") else None
+        basket = self._agent.visits.close(request.visit_id, Declaration(added, stock))
+        return pb.CloseVisitResponse(basket=basket)
 
     @_answering
     def GetStock(self, request: pb.GetStockRequest, context: Any) -> pb.GetStockResponse:
-        sight = self._agent.shelves.now()
-        return pb.GetStockResponse(lines=count_stock(sight.views.values(), self._agent.catalogue), marks=sight.marks)
+        return self._agent.visits.stock()
 
     @_answering
     def GetHealth(self, request: pb.GetHealthRequest, context: Any) -> pb.GetHealthResponse:
-        agent, status, visit = self._agent, self._agent.status(), self._agent.door.visit
+        agent, status, visit = self._agent, self._agent.status(), self._agent.visits.open_visit
         return pb.GetHealthResponse(
             ready=agent.serving is not None and not any(camera.fault for camera in status.cameras),
             connected=agent.uplink is not None and agent.uplink.link.connected,
@@ -91,22 +91,36 @@ class _Service(cabinet_pb2_grpc.CabinetServiceServicer):
         )
 
     def WatchDetections(self, request: pb.WatchDetectionsRequest, context: Any) -> Iterator[pb.WatchDetectionsResponse]:
-        if len(self._watchers) >= _MOST_WATCHERS:
+        if not self._watchers.acquire(blocking=False):
             context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, f"at most {_MOST_WATCHERS} clients may watch at once")
-        self._watchers.append(inbox := queue.Queue[pb.WatchDetectionsResponse](32))
+        inbox = queue.Queue[pb.WatchDetectionsResponse](32)
+
+        def tell(seen: Seen) -> None:
+            with suppress(queue.Full):
+                inbox.put_nowait(_to_wire(seen))
+
+        self._agent.watch.seen.follow(tell)
         try:
             while context.is_active():
                 with suppress(queue.Empty):
                     yield inbox.get(timeout=0.5)
         finally:
-            self._watchers.remove(inbox)
+            self._agent.watch.seen.unfollow(tell)
+            self._watchers.release()
 
-    def _tell_watchers(self, camera: Camera, frame: Frame, serving: Serving, found: Detections) -> None:
-        if not self._watchers:
-            return
-        message = pb.WatchDetectionsResponse(camera=camera.name, frame=frame.number, version=serving.version)
-        for xyxy, confidence, class_id in zip(found.xyxy, found.confidence, found.class_id, strict=True):
-            message.detections.add(name=serving.detector.names[class_id], confidence=confidence, box=to_box(xyxy))
-        for inbox in list(self._watchers):
-            with suppress(queue.Full):
-                inbox.put_nowait(message)
+    def _counts(self, counts: pb.Counts) -> Mapping[str, int]:
+        for name, count in counts.products.items():
+            if not 0 <= count <= _MOST_OF_A_PRODUCT or not 0 < len(name) <= _MAX_NAME:
+                raise InputError(
+                    f"{name[:_MAX_NAME]!r}: a declaration needs a name of 1 to {_MAX_NAME} characters, "
+                    f"and a count from 0 to {_MOST_OF_A_PRODUCT}"
+                )
+        return self._agent.catalogue.by_class_name(counts.products)
+
+
+def _to_wire(seen: Seen) -> pb.WatchDetectionsResponse:
+    message = pb.WatchDetectionsResponse(camera=seen.camera, frame=seen.frame.number, version=seen.serving.version)
+    found, names = seen.products, seen.serving.detector.names
+    for xyxy, confidence, class_id in zip(found.xyxy, found.confidence, found.class_id, strict=True):
+        message.detections.add(name=names[class_id], confidence=confidence, box=to_box(xyxy))
+    return message

@@ -1,7 +1,7 @@
 """A controller's side of the local API. It needs only grpcio and protobuf."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -54,8 +54,13 @@ class Cabinet:
         request = pb.OpenVisitRequest(visit_id=visit_id, kind=VisitKind.Value(f"VISIT_KIND_{kind.upper()}"))
         return self._stub.OpenVisit(request, self._timeout, wait_for_ready=True)
 
-    def close(self, visit_id: str) -> Basket:
-        return self._stub.CloseVisit(pb.CloseVisitRequest(visit_id=visit_id), self._timeout, wait_for_ready=True).basket
+    def close(
+        self, visit_id: str, added: Mapping[str, int] | None = None, stock: Mapping[str, int] | None = None
+    ) -> Basket:
+        """A restock may declare what went in, or all that the cabinet now holds, by SKU or name."""
+        declared = {key: pb.Counts(products=n) for key, n in (("added", added), ("stock", stock)) if n is not None}
+        request = pb.CloseVisitRequest(visit_id=visit_id, **declared)
+        return self._stub.CloseVisit(request, self._timeout, wait_for_ready=True).basket
 
     def stock(self) -> pb.GetStockResponse:
         return self._stub.GetStock(pb.GetStockRequest(), self._timeout, wait_for_ready=True)

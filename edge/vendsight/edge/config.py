@@ -59,8 +59,9 @@ class EdgeSettings(Settings):
     daily_bytes: int | None = Field(None, ge=0)  # the lower of this and the server's policy holds
     spool_bytes: int = Field(200_000_000, ge=10_000)
     settle_frames: int = Field(5, ge=1)  # still frames after which a scene has settled
-    refresh_seconds: float = Field(5, ge=0)  # an unchanged scene is detected again this often
+    refresh_seconds: float = Field(5, ge=0)  # for watchers, an unchanged scene is detected again this often
     heartbeat_seconds: float = Field(60, gt=0, le=120)
+    answer_seconds: float = Field(15, gt=0)  # how often the server is asked about doubtful objects
     prove_seconds: float = Field(300, ge=0)  # a new version that runs this long is no longer blamed for crashes
     visits: VisitSettings = VisitSettings()
 

@@ -12,12 +12,11 @@ from vendsight.core.errors import StateError
 
 log = logging.getLogger(__name__)
 
-_FORMAT = 1
-
 
 class LocalDatabase:
-    def __init__(self, path: Path, schema: str) -> None:
-        self._lock = threading.RLock()
+    def __init__(self, path: Path, schema: str, format_version: int = 1) -> None:
+        """The schema must be safe to run again on a file of an earlier format."""
+        self._lock, self._format = threading.RLock(), format_version
         try:
             self._open(path, schema)
         except sqlite3.OperationalError as error:
@@ -40,8 +39,8 @@ class LocalDatabase:
     def _open(self, path: Path, schema: str) -> None:
         self._connection = sqlite3.connect(path, check_same_thread=False)
         written = self._connection.execute("PRAGMA user_version").fetchone()[0]
-        if written > _FORMAT:
+        if written > self._format:
             raise StateError(f"{path} was written by a newer Vendsight")
         self._connection.execute("PRAGMA synchronous = FULL")
-        if written < _FORMAT:  # otherwise nothing is written, so that a full disk does not stop the start
-            self._connection.executescript(f"PRAGMA journal_mode = WAL; {schema} PRAGMA user_version = {_FORMAT};")
+        if written < self._format:  # otherwise nothing is written, so that a full disk does not stop the start
+            self._connection.executescript(f"PRAGMA journal_mode = WAL; {schema} PRAGMA user_version = {self._format};")

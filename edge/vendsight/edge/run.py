@@ -19,7 +19,8 @@ def run_agent(settings: EdgeSettings, once: bool, listener: Callable[..., None] 
         raise InputError(f"give --source, or set `source` or [[cameras]] in {settings.home / 'edge.toml'}")
     with ExitStack() as stack:
         agent = stack.enter_context(running_agent(settings))
-        agent.watch.listeners += [partial(listener, agent)] if listener else []
+        if listener:
+            agent.watch.seen.follow(partial(listener, agent))
         if settings.api != "off" and not once:
             stack.enter_context(serving_api(agent, settings.api_address))
             log.info("The local API is at %s.", settings.api_address)

@@ -17,7 +17,8 @@ from vendsight.trainer.evaluation.speed import milliseconds_per_frame
 from vendsight.trainer.models import architecture
 from vendsight.trainer.models.checkpoint import from_bundle
 from vendsight.trainer.models.cost import cost
-from vendsight.trainer.training.pipeline import Plan, train
+from vendsight.trainer.training.pipeline import train
+from vendsight.trainer.training.plan import Plan
 
 _TIMED_FRAMES = 20
 

@@ -36,6 +36,8 @@ def _print_report(report: dict[str, Any]) -> None:
     print_table(["", *splits], [*totals, [""] * (len(splits) + 1), *classes])
     if counts := [count for count in splits.get("train", {}).get("classes", {}).values() if count]:
         print_text(f"\nIn training, the commonest class has {max(counts) / min(counts):.1f} times the rarest's boxes.")
+    if report["training_poses"]:
+        print_text(f"Its {splits['train']['boxes']} boxes show {report['training_poses']} distinct poses.")
     if sizes := report["box_sizes"]:
         print_text("Box sides, of the image's long side: " + ", ".join(f"{k} {v:.1%}" for k, v in sizes.items()) + ".")
     lines = [f"{'Error' if p['fatal'] else 'Warning'}: {p['where']}: {p['message']}" for p in report["problems"]]

@@ -1,5 +1,6 @@
 """`edge`: the agent in a cabinet, and its local API by hand."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from enum import Enum
@@ -54,9 +55,9 @@ def run(
     from vendsight.edge.config import load_edge_settings
     from vendsight.edge.run import run_agent
 
-    def show(agent: Any, camera: Any, frame: Any, serving: Any, detections: Any) -> None:
-        names = [agent.catalogue[name].name for name in serving.detector.names]
-        print_frame(frame, detections, names, as_json, camera=camera.name, version=serving.version)
+    def show(agent: Any, seen: Any) -> None:
+        names = [agent.catalogue[name].name for name in seen.serving.detector.names]
+        print_frame(seen.frame, seen.products, names, as_json, camera=seen.camera, version=seen.serving.version)
 
     with suppress(KeyboardInterrupt):
         run_agent(load_edge_settings(config, home, source=source, bundle=bundle), once, show if as_json else None)
@@ -94,14 +95,30 @@ def open_visit(
 
 
 @app.command()
-def close(visit_id: str, home: EdgeHome = None, config: Config = None, as_json: Json = False) -> None:
+def close(
+    visit_id: str,
+    added: Annotated[
+        list[str] | None, typer.Option(metavar="PRODUCT=N", help="What a restock put in; repeat it.")
+    ] = None,
+    stock: Annotated[
+        list[str] | None, typer.Option(metavar="PRODUCT=N", help="Or all that the cabinet now holds.")
+    ] = None,
+    home: EdgeHome = None,
+    config: Config = None,
+    as_json: Json = False,
+) -> None:
     """Close a visit, and print its basket."""
+    declared = _counts(added), _counts(stock)
     with _cabinet(config, home) as cabinet:
-        basket = cabinet.close(visit_id)
+        basket = cabinet.close(visit_id, *declared)
     verdict = (
         "Marked for review: charge nothing." if basket.marks else "Certain." + " Charge what was taken." * basket.charge
     )
-    _show(basket, as_json, verdict, "taken", "added", "moved")
+    disagreements = [
+        f"{each.name or 'Objects with no name'}: {each.declared} declared, {each.seen} seen\n"
+        for each in basket.disagreements
+    ]
+    _show(basket, as_json, "".join(disagreements) + verdict, "taken", "added", "moved")
 
 
 @app.command()
@@ -109,7 +126,8 @@ def stock(home: EdgeHome = None, config: Config = None, as_json: Json = False) -
     """Count what is on the shelves."""
     with _cabinet(config, home) as cabinet:
         reply = cabinet.stock()
-    _show(reply, as_json, f"{sum(line.count for line in reply.lines)} products.", "count")
+    doubtful = f", and {reply.doubtful} objects with no sure name" if reply.doubtful else ""
+    _show(reply, as_json, f"{sum(line.count for line in reply.lines)} products{doubtful}.", "count")
 
 
 @app.command()
@@ -136,12 +154,22 @@ def watch(home: EdgeHome = None, config: Config = None) -> None:
 def frames(visit_id: str, home: EdgeHome = None, config: Config = None) -> None:
     """List the frames kept from a visit, for a dispute."""
     from vendsight.core.errors import NotFoundError
-    from vendsight.edge.baskets.archive import visit_folder
     from vendsight.edge.config import load_edge_settings
+    from vendsight.edge.visits.archive import visit_folder
 
     if not (kept := sorted(visit_folder(load_edge_settings(config, home).home, visit_id).glob("*"))):
         raise NotFoundError(f"no frames of the visit {visit_id!r} are kept")
     print_text("\n".join(map(str, kept)))
+
+
+def _counts(pairs: list[str] | None) -> Counter[str] | None:
+    counts = Counter[str]()
+    for pair in pairs or ():
+        product, _, count = pair.rpartition("=")
+        if not product or not count.strip().isdecimal() or len(count) > 6:
+            raise typer.BadParameter(f"expected PRODUCT=N, got {pair!r}")
+        counts[product] += int(count)
+    return counts if pairs else None
 
 
 @contextmanager

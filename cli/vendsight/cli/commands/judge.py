@@ -21,6 +21,7 @@ def evaluate(
     split: Split = None,
     report: Annotated[Path | None, typer.Option(metavar="PAGE.html", help="Also write a full report.")] = None,
     baskets: Annotated[bool, typer.Option("--baskets", help="Also score consecutive frames as visits.")] = False,
+    declare: Annotated[bool, typer.Option("--declare", help="With --baskets: restocks declare the stock.")] = False,
     backend: Annotated[str, typer.Option(help="auto, or one back end by name.")] = "auto",
     as_json: Json = False,
 ) -> None:
@@ -32,6 +33,8 @@ def evaluate(
 
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise typer.BadParameter("expected a file name that ends in .html", param_hint="--report")
+    if declare and not baskets:
+        raise typer.BadParameter("it needs --baskets", param_hint="--declare")
     detector = Detector.load(bundle, backend)
     dataset = read_dataset(data).matched_to(detector.names)
     examples = dataset.for_scoring(split)
@@ -42,9 +45,8 @@ def evaluate(
             from vendsight.cli.basket_eval import score_baskets
 
             in_time = sorted(examples, key=lambda example: natural_order(example.path))
-            result["baskets"] = score_baskets(
-                detector, load_scenes(in_time, progress, "Scoring baskets"), dataset.names
-            )
+            scenes = load_scenes(in_time, progress, "Scoring baskets")
+            result["baskets"] = score_baskets(bundle, scenes, dataset.names, declare, detector.backend)
         if report:
             from vendsight.trainer.report.page import write_report
 

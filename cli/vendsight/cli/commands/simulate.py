@@ -16,6 +16,8 @@ from vendsight.cli.output import print_json, print_table, print_text, progress_s
 app = group()
 log = logging.getLogger(__name__)
 
+_BASKETS_SHOWN = 5
+
 
 class Labels(str, Enum):
     truth = "truth"
@@ -29,13 +31,13 @@ Console = Annotated[bool, typer.Option("--console", help="Stay up afterwards, wi
 def demo(
     output: Output = Path("vendsight-demo"), seed: Seed = 0, console: Console = False, as_json: Json = False
 ) -> None:
-    """Watch a fleet recover from a change of scene, on a drawn cabinet. Needs no data and no download."""
+    """Watch a drawn cabinet recover from a change of scene, and sell again. Needs no data and no download."""
     require("server", "trainer")
     from vendsight.cli.demo.run import prepare
 
     with progress_shown() as progress:
         scenario = prepare(output, seed, progress)
-    _run(scenario, output, console, as_json, note="The demo's pictures are drawn, not photographed.")
+    _run(scenario, output, console, as_json, is_demo=True)
 
 
 @app.command()
@@ -65,7 +67,7 @@ def simulate(
     _run(scenario, output, console, as_json)
 
 
-def _run(scenario: Any, output: Path, console: bool, as_json: bool, note: str = "") -> None:
+def _run(scenario: Any, output: Path, console: bool, as_json: bool, is_demo: bool = False) -> None:
     from dataclasses import replace
 
     from vendsight.cli.simulation.run import simulated
@@ -75,11 +77,16 @@ def _run(scenario: Any, output: Path, console: bool, as_json: bool, note: str = 
             result, fleet = stack.enter_context(
                 simulated(replace(scenario, console="127.0.0.1:0" if console else None), output, progress)
             )
+        if is_demo:
+            from vendsight.cli.demo.sales import sell
+
+            bundles = {"before": scenario.bundle, "after": Path(result["bundle"])}
+            result["sales"] = {when: sell(bundle, scenario.seed) for when, bundle in bundles.items()}
+            result["note"] = "The demo's pictures are drawn, not photographed."
         if as_json:
-            print_json(result | ({"note": note} if note else {}))
+            print_json(result)
         else:
             _print_result(result)
-            print_text(note)
         if console:
             server = fleet.server
             log.info(
@@ -97,7 +104,13 @@ def _print_result(result: dict[str, Any]) -> None:
         before, after = result["before"][place], result["after"][place]
         rows.append([f"{place} mAP50-95", before["map50_95"], after["map50_95"]])
         rows.append([f"{place} frames exactly right", *(f"{side['exact_frames']:.0%}" for side in (before, after))])
+    verdicts = {"right": "charged rightly", "marked": "sent to a person", "wrong": "charged wrongly"}
+    if sales := result.get("sales"):
+        rows += [[f"sales {words}", sales["before"][key], sales["after"][key]] for key, words in verdicts.items()]
     print_table(["", "before", "after"], rows)
+    for basket in sales["after"]["baskets"][:_BASKETS_SHOWN] if sales else ():
+        charged = f": {', '.join(basket['charged']) or 'nothing'}" if basket["verdict"] != "marked" else ""
+        print_text(f"Sale of {', '.join(basket['taken']) or 'nothing'}, {verdicts[basket['verdict']]}{charged}.")
     print_text("")
     for item in result["rounds"]:
         print_text("Round {number}: {state}. {reason}".format(**item))
@@ -111,3 +124,5 @@ def _print_result(result: dict[str, Any]) -> None:
         print_text("The teacher labelled {answers}, {right} of them rightly. {error}".format(**teacher).strip())
     print_text(", ".join(f"{agent['name']} runs version {agent['version']}" for agent in result["agents"]) + ".")
     print_text(f"Picture: {result['picture']}\nFinal bundle: {result['bundle']}")
+    if "note" in result:
+        print_text(result["note"])

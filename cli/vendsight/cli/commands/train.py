@@ -11,10 +11,11 @@ from vendsight.cli.scores import print_evaluation
 
 app = group()
 
-_ARCH = "Such as yolo11-n, wca-det-s, yolo11-retail-n:attention=se or yolov8s."
-Weights = Annotated[Path | None, typer.Option(help="Start from this .pt or bundle, not Ultralytics' pretrained model.")]
+_ARCH = "Such as yolo11-mobile, yolo11-n, wca-det-s, yolo11-retail-n:attention=se or yolov8s."
+Weights = Annotated[Path | None, typer.Option(help="Start from this .pt or bundle, not a pretrained model.")]
 FromScratch = Annotated[bool, typer.Option("--from-scratch", help="Start from random weights.")]
-Imgsz = Annotated[int, typer.Option(help="The input's long side.")]
+Imgsz = Annotated[int | None, typer.Option(help="The input's long side.  [default: by the products' size]")]
+WithRecogniser = Annotated[bool, typer.Option(help="Add the recogniser, whose network comes from Hugging Face.")]
 Epochs = Annotated[int | None, typer.Option(min=0, help="[default: the recipe's]")]
 Batch = Annotated[int | None, typer.Option(min=2, help="Images in a step, on each rank.  [default: the recipe's]")]
 Recipe = Annotated[str, typer.Option(help="default, paper-base (WCA-Det's) or retail (YOLOv11-retail's).")]
@@ -45,12 +46,13 @@ def train(
     arch: Annotated[str | None, typer.Option(metavar="NAME", help=_ARCH)] = None,
     weights: Weights = None,
     from_scratch: FromScratch = False,
-    imgsz: Imgsz = 640,
+    imgsz: Imgsz = None,
     epochs: Epochs = None,
     batch: Batch = None,
     recipe: Recipe = "default",
     weak_recipe: Annotated[str, typer.Option(help="The weak-class stage: default, paper or none.")] = "default",
     seed: Seed = 0,
+    recogniser: WithRecogniser = True,
     as_json: Json = False,
 ) -> None:
     """Train a bundle from a dataset. Run the same command again to resume."""
@@ -58,8 +60,9 @@ def train(
 
     dataset = read_dataset(data)
     from vendsight.trainer.training import pipeline
+    from vendsight.trainer.training.plan import Plan
 
-    plan = pipeline.Plan(arch, weights, from_scratch, imgsz, recipe, weak_recipe, epochs, batch, seed)
+    plan = Plan(arch, weights, from_scratch, imgsz, recipe, weak_recipe, epochs, batch, seed, recogniser)
     with progress_shown() as progress:
         evaluation = pipeline.train(dataset, plan, output, progress)
     if evaluation:
@@ -72,6 +75,7 @@ def export(
     data: DataOption,
     output: Output,
     imgsz: Annotated[int | None, typer.Option(help="The input's long side.  [default: as it was trained]")] = None,
+    recogniser: WithRecogniser = True,
     as_json: Json = False,
 ) -> None:
     """Turn an Ultralytics checkpoint into a bundle, with thresholds chosen on DATA."""
@@ -81,7 +85,7 @@ def export(
     from vendsight.trainer.models.export import export_checkpoint
 
     with progress_shown() as progress:
-        evaluation = export_checkpoint(weights, dataset, output, imgsz, progress)
+        evaluation = export_checkpoint(weights, dataset, output, imgsz, recogniser, progress)
     print_evaluation(evaluation.to_json(), as_json)
 
 
@@ -95,7 +99,7 @@ def compare(
     seeds: Annotated[int, typer.Option(min=1, help="How many to train of each variant.")] = 3,
     weights: Weights = None,
     from_scratch: FromScratch = False,
-    imgsz: Imgsz = 640,
+    imgsz: Imgsz = None,
     epochs: Epochs = None,
     batch: Batch = None,
     recipe: Recipe = "default",
@@ -108,12 +112,12 @@ def compare(
     from vendsight.core.bundle import Bundle
     from vendsight.trainer.compare import TestSet, tabulate, train_variants
     from vendsight.trainer.datasets.reader import read_dataset
-    from vendsight.trainer.training.pipeline import Plan
+    from vendsight.trainer.training.plan import Plan
 
     dataset = read_dataset(data)
     tests = [TestSet("val", dataset), *map(TestSet.named, test or [])]
     variants = {paths: [Bundle.open(path).folder for path in paths.split(",")] for paths in bundle or []}
-    plan = Plan(None, weights, from_scratch, imgsz, recipe, "none", epochs, batch)
+    plan = Plan(None, weights, from_scratch, imgsz, recipe, "none", epochs, batch, recogniser=False)
     with progress_shown() as progress:
         variants |= train_variants(dataset, plan, arch or [], weak_recipe or ["none"], range(seeds), output, progress)
         rows = tabulate(variants, tests, progress)

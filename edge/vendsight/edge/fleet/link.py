@@ -1,7 +1,7 @@
 """The cabinet's side of the connection: heartbeats up, desired state down, samples and visits up, files down."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import grpc
@@ -11,7 +11,7 @@ from vendsight.core.credentials import Credentials, key_pem, new_key, signing_re
 from vendsight.core.errors import NotFoundError
 from vendsight.protos.v1 import device_pb2 as pb
 from vendsight.protos.v1.device_pb2_grpc import DeviceServiceStub
-from vendsight.protos.v1.sample_pb2 import Sample
+from vendsight.protos.v1.sample_pb2 import Label, Sample
 
 _STREAM_SECONDS = 6 * 3600  # then it is opened again
 _UPLOAD_SECONDS = 4 * DEADLINE
@@ -63,6 +63,9 @@ class Link:
     def upload_visit(self, visit: pb.UploadVisitRequest) -> None:
         self.sent_bytes += visit.ByteSize()
         self._stub.UploadVisit(visit, timeout=_UPLOAD_SECONDS)
+
+    def answers(self, sample_ids: list[str]) -> Mapping[str, Label]:
+        return self._stub.GetAnswers(pb.GetAnswersRequest(sample_ids=sample_ids), timeout=DEADLINE).labels
 
     def download(self, request: pb.DownloadFileRequest) -> Iterator[bytes]:
         try:

@@ -10,6 +10,8 @@ from vendsight.core import boxes
 from vendsight.core.arrays import Image
 from vendsight.core.detections import Detections
 from vendsight.core.detector import Detector
+from vendsight.core.images import size_of
+from vendsight.edge.shelf.keeper import Update
 from vendsight.protos.v1.device_pb2 import Comparison
 
 _SCENES = 24
@@ -24,6 +26,10 @@ class RecentScenes:
     def __init__(self) -> None:
         self._scenes: deque[tuple[int, Image]] = deque(maxlen=_SCENES)
         self._lock, self._count = threading.Lock(), 0
+
+    def follow(self, update: Update) -> None:
+        for scene in update.scenes.values():
+            self.add(update.serving.detector.letterbox(size_of(scene.frame.image)).shrink(scene.frame.image))
 
     def add(self, image: Image) -> None:
         with self._lock:
@@ -43,7 +49,8 @@ class Shadow:
     def catch_up(self, scenes: RecentScenes) -> None:
         """Replaces `comparison` whole, so that a heartbeat never reads half of one."""
         result = Comparison.FromString(self.comparison.SerializeToString())
-        for self._last, image in scenes.after(self._last):  # noqa: B020
+        for number, image in scenes.after(self._last):
+            self._last = number
             if not result.scenes:
                 result.incumbent_ms, result.newcomer_ms = self._milliseconds(image)
             self._tally(result, *(_beside_cameras(detector, image)[0] for detector in self._detectors))

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from vendsight.core.files import write_atomic
 from vendsight.core.policy import Policy
-from vendsight.edge.fleet.catalogue import Catalogue
+from vendsight.edge.catalogue import Catalogue
 
 log = logging.getLogger(__name__)
 

@@ -7,19 +7,20 @@ A swap waits for the door, so that one version sees a whole visit.
 
 import logging
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import replace
 
-from vendsight.core.arrays import Size
 from vendsight.core.bundle import Bundle
-from vendsight.core.detector import Detector
 from vendsight.core.errors import BundleError, TrustError
+from vendsight.core.images import size_of
 from vendsight.core.releases import newest_key, open_release
 from vendsight.edge.config import EdgeSettings
+from vendsight.edge.current import Current, Serving
 from vendsight.edge.fleet.downloads import Download, fetch_bundle
 from vendsight.edge.fleet.shadow import RecentScenes, Shadow
 from vendsight.edge.fleet.store import BundleStore, Installed, Suspect
+from vendsight.edge.shelf.keeper import Keeper
+from vendsight.edge.visits.visits import Visits
 from vendsight.protos.v1.device_pb2 import Comparison, Release, SignedRelease, SyncResponse
 
 log = logging.getLogger(__name__)
@@ -28,33 +29,32 @@ _MOST_CRASHES = 3
 _PARDON_SECONDS = 86400
 
 
-@dataclass(frozen=True, eq=False)
-class Serving:
-    detector: Detector
-    version: int  # 0 for the bundle named in the settings
-
-
 class Updater:
     def __init__(
-        self, settings: EdgeSettings, store: BundleStore, door_closed: Callable[[], AbstractContextManager[bool]]
+        self, settings: EdgeSettings, store: BundleStore, current: Current, keeper: Keeper, visits: Visits
     ) -> None:
-        self._settings, self._store, self._door_closed = settings, store, door_closed
-        self.frame_sizes: dict[str, Size] = {}  # each camera's, to warm up for
-        self.scenes = RecentScenes()
+        self._settings, self._store, self._current = settings, store, current
+        self._cameras, self._door_closed = keeper.cameras, visits.door_closed
         self.comparison: Comparison | None = None
         self.failed_version = 0
-        self._ready: tuple[Release, Detector, Shadow | None] | None = None  # proved, but not yet served
+        self._scenes = RecentScenes()
+        keeper.updated.follow(self._scenes.follow)
+        self._ready: tuple[Release, Serving, Shadow | None] | None = None  # proved, but not yet served
         self._loaded_at = time.monotonic()
         self._count_start()
-        # A frame reads this once, so assigning it swaps between two frames.
-        self.serving: Serving | None = self._last_good()
+        if serving := self._last_good():
+            current.serve(serving)
+
+    @property
+    def serving(self) -> Serving | None:
+        return self._current.serving
 
     def follow(self, state: SyncResponse, fleet_key: str, download: Download) -> None:
         """Safe to repeat, and to be called again when the door closes or a scene settles."""
         key = self._signing_key(state, fleet_key)
         release = self._opened(state.release, key, fleet_key, trial=False)
         if self.serving and self.serving.detector.bundle.folder == self._store.folder(release.manifest_sha256):
-            self._serve(release, self.serving.detector, fleet_key)
+            self._serve(release, self.serving, fleet_key)
             if state.HasField("trial"):
                 self._prepare(self._opened(state.trial, key, fleet_key, trial=True), download)
                 return
@@ -86,19 +86,19 @@ class Updater:
             raise TrustError("a trial and a release have changed places")
         return release
 
-    def _prepare(self, release: Release, download: Download) -> Detector:
+    def _prepare(self, release: Release, download: Download) -> Serving:
         if not self._ready or self._ready[0].manifest_sha256 != release.manifest_sha256:
             self._ready = None
-            detector = self._load_new(release, download)
-            shadow = Shadow(self.serving.detector, detector, release.version) if self.serving else None
-            self._ready = release, detector, shadow
-        _, detector, shadow = self._ready
+            loaded = self._load_new(release, download)
+            shadow = Shadow(self.serving.detector, loaded.detector, release.version) if self.serving else None
+            self._ready = release, loaded, shadow
+        _, loaded, shadow = self._ready
         if shadow:
-            shadow.catch_up(self.scenes)
+            shadow.catch_up(self._scenes)
             self.comparison = shadow.comparison
-        return detector
+        return loaded
 
-    def _load_new(self, release: Release, download: Download) -> Detector:
+    def _load_new(self, release: Release, download: Download) -> Serving:
         suspect = self._store.state.suspect
         if suspect and suspect.version == release.version and suspect.starts >= _MOST_CRASHES:
             self.failed_version = release.version
@@ -109,15 +109,16 @@ class Updater:
             self._store.change(suspect=Suspect(version=release.version))
         self._loaded_at = time.monotonic()
         try:
-            detector = Detector.load(bundle, self._settings.backend)
+            loaded = Serving.load(bundle, self._settings.backend, release.version)
         except BundleError:
             self.failed_version = release.version
             raise
-        for size in set(self.frame_sizes.values()):
-            detector.warm_up(size)
-        return detector
+        for size in {size_of(frame.image) for camera in self._cameras if (frame := camera.newest)}:
+            loaded.detector.warm_up(size)
+        return loaded
 
-    def _serve(self, release: Release, detector: Detector, fleet_key: str) -> bool:
+    def _serve(self, release: Release, loaded: Serving, fleet_key: str) -> bool:
+        detector = loaded.detector
         installed = Installed(version=release.version, manifest_sha256=release.manifest_sha256)
         if self.serving and (self.serving.detector, self.serving.version) == (detector, release.version):
             self._store.commit(installed, fleet_key, release.sequence)
@@ -125,9 +126,9 @@ class Updater:
         with self._door_closed() as closed:
             if closed or self.serving is None:
                 self._store.commit(installed, fleet_key, release.sequence)
-                self.serving = Serving(detector, release.version)
+                self._current.serve(replace(loaded, version=release.version))
                 log.info("Serving version %d on %s.", release.version, detector.backend)
-            return self.serving.detector is detector
+            return self._current.required().detector is detector
 
     def _count_start(self) -> None:
         """The last run ended while a version was still suspect. After a few such ends it is dropped."""
@@ -148,8 +149,8 @@ class Updater:
                 bundle = Bundle.open(self._store.folder(installed.manifest_sha256))
                 if bundle.sha256 != installed.manifest_sha256:
                     raise BundleError(f"{bundle.folder} is not the bundle that was released")
-                return Serving(Detector.load(bundle, self._settings.backend), installed.version)
+                return Serving.load(bundle, self._settings.backend, installed.version)
             except BundleError as error:
                 log.error("Cannot start from version %d: %s", installed.version, error)
         given = self._settings.bundle
-        return Serving(Detector.load(given, self._settings.backend), 0) if given else None
+        return Serving.load(Bundle.open(given), self._settings.backend, 0) if given else None

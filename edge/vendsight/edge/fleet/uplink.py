@@ -9,26 +9,35 @@ import grpc
 
 from vendsight.core.errors import TransferError, VendsightError
 from vendsight.core.policy import Policy
-from vendsight.edge.baskets.ledger import Ledger
+from vendsight.edge.catalogue import Catalogue
+from vendsight.edge.chores import Chore
 from vendsight.edge.config import EdgeSettings
-from vendsight.edge.fleet.catalogue import Catalogue
-from vendsight.edge.fleet.chores import Chore
+from vendsight.edge.current import Current
 from vendsight.edge.fleet.link import Link
 from vendsight.edge.fleet.store import BundleStore
 from vendsight.edge.fleet.updater import Updater
+from vendsight.edge.sampling.harvest import Harvest
 from vendsight.edge.sampling.spool import Spool
+from vendsight.edge.shelf.keeper import Keeper
+from vendsight.edge.visits.ledger import Ledger
+from vendsight.edge.visits.visits import Visits
+from vendsight.protos.v1.basket_pb2 import Basket
 from vendsight.protos.v1.device_pb2 import DeviceStatus, SyncResponse
+from vendsight.protos.v1.sample_pb2 import LABEL_KIND_UNCLEAR, Label
 
 log = logging.getLogger(__name__)
 
 _RETRY_REFUSED_SECONDS = 6 * 3600  # each try may cost a whole download
 _DOWNLOAD_TRIES = 3
+_ANSWERS_IN_A_CALL = 1000
 
 
 class Uplink:
     def __init__(
         self,
         settings: EdgeSettings,
+        current: Current,
+        keeper: Keeper,
         spool: Spool,
         ledger: Ledger,
         store: BundleStore,
@@ -36,7 +45,8 @@ class Uplink:
         status: Callable[[], DeviceStatus],
     ) -> None:
         self.link = Link(settings.credentials_file)
-        self._settings, self._spool, self._ledger, self._store, self._updater = settings, spool, ledger, store, updater
+        self._settings, self._current, self._keeper = settings, current, keeper
+        self._spool, self._ledger, self._store, self._updater = spool, ledger, store, updater
         self._status = status
         self.error = ""  # why the desired release is not being served
         self._desired: SyncResponse | None = None
@@ -46,9 +56,12 @@ class Uplink:
         self._uploading = Chore("Uploading samples", self._upload, self._stopping, every=60)
         self._reporting = Chore("Uploading visits", self._upload_visits, self._stopping, every=60)
         self._updating = Chore("Fetching the release", self._update, self._stopping, every=600)
-        self._chores = [self._syncing, self._uploading, self._reporting, self._updating]
+        self._asking = Chore("Fetching answers", self._fetch_answers, self._stopping, every=settings.answer_seconds)
+        self._chores = [self._syncing, self._uploading, self._reporting, self._updating, self._asking]
 
-    def start(self) -> None:
+    def start(self, harvest: Harvest, visits: Visits) -> None:
+        harvest.gathered.follow(self._on_samples)
+        visits.recorded.follow(self._on_basket)
         for chore in self._chores:
             chore.thread.start()
 
@@ -59,19 +72,20 @@ class Uplink:
             chore.wake()
             chore.thread.join(10)
 
-    def scene_settled(self) -> None:
+    def _on_samples(self, _: None) -> None:
         self._uploading.wake()
         if self._desired and self._desired.HasField("trial"):
             self._updating.wake()
 
-    def door_closed(self) -> None:
+    def _on_basket(self, _: Basket) -> None:
         self._reporting.wake()
         self._updating.wake()
         self.link.report_now()
 
     def _sync(self) -> None:
         for state in self.link.sync(self._status, self._settings.heartbeat_seconds):
-            self._store.change(policy=Policy.from_wire(state.policy), catalogue=Catalogue.from_wire(state))
+            self._current.policy, self._current.catalogue = Policy.from_wire(state.policy), Catalogue.from_wire(state)
+            self._store.change(policy=self._current.policy, catalogue=self._current.catalogue)
             self._desired = state if state.HasField("release") else None
             if state.renew_certificate:
                 self.link.renew()
@@ -82,7 +96,7 @@ class Uplink:
 
     def _upload(self) -> None:
         # Only while connected, or attempts that never left the box would use up the day's budget.
-        while self.link.connected and (batch := self._spool.take(self._settings.budget(self._store.state.policy))):
+        while self.link.connected and (batch := self._spool.take(self._settings.budget(self._current.policy))):
             reply = self.link.upload(batch)
             self._spool.settle(reply.stored_ids, reply.refused)
             for sample_id, reason in reply.refused.items():
@@ -98,6 +112,15 @@ class Uplink:
                     self._ledger.put_last(visit)
                 raise
             self._ledger.acknowledge(visit)
+
+    def _fetch_answers(self) -> None:
+        """Answered ones are asked about again, since a reviewer may take an answer back."""
+        ids = [item.id for item in self._keeper.items if not item.name.sure or item.name.source == "reviewed"]
+        if self.link.connected and ids:
+            labels: dict[str, Label] = {}
+            for start in range(0, len(ids), _ANSWERS_IN_A_CALL):
+                labels.update(self.link.answers(ids[start : start + _ANSWERS_IN_A_CALL]))
+            self._keeper.answer({key: label.name for key, label in labels.items() if label.kind != LABEL_KIND_UNCLEAR})
 
     def _update(self) -> None:
         desired, refused = self._desired, self._refused

@@ -10,7 +10,7 @@ import numpy as np
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from vendsight.core import boxes
-from vendsight.core.arrays import Array, Image, Size
+from vendsight.core.arrays import Array, Image
 from vendsight.core.bundle import Manifest
 from vendsight.core.detections import Detections
 from vendsight.core.images import encode_jpeg, size_of
@@ -18,14 +18,12 @@ from vendsight.core.letterbox import Letterbox
 from vendsight.core.policy import Policy
 from vendsight.core.wire import to_box
 from vendsight.edge.cameras.sources import Frame
+from vendsight.edge.crops import MOST_NEIGHBOURS, crop_around
 from vendsight.edge.sampling.memory import Sighting, Sightings, UsualView, thumbnail
 from vendsight.edge.sampling.weakness import Weakness
 from vendsight.protos.v1.sample_pb2 import Detection, Sample
 
-_MARGIN = 0.15
-_LEAST_SIDE = 4  # pixels at the detector's scale
-_MOST_OF_FRAME = 0.75  # a larger crop is as good as the whole frame, which leaves only if the operator says so
-_MOST_NEIGHBOURS, _MOST_IN_FRAME = 16, 300
+_MOST_IN_FRAME = 300
 _CLOSE_CALL = 0.3  # between the two best classes
 _RECENT = 200  # samples, against which variety is measured
 
@@ -103,14 +101,6 @@ def _kind(name: str, place: Array) -> tuple[str, int, int]:
     return name, int(2 * (place[0] + place[2])), int(2 * (place[1] + place[3]))
 
 
-def crop_around(xyxy: Array, size_wh: Size) -> Array | None:
-    """A box and its margin in whole pixels; None for what is too small or too large to send."""
-    reach = boxes.grow(xyxy, _MARGIN)
-    crop = boxes.clip(np.concatenate([np.floor(reach[:2]), np.ceil(reach[2:])]), size_wh)
-    fits = min(xyxy[2:] - xyxy[:2]) >= _LEAST_SIDE and boxes.area(crop) <= _MOST_OF_FRAME * np.prod(size_wh)
-    return crop if fits else None
-
-
 def _describe(frame: Frame, objects: Detections, crop: Array, manifest: Manifest, row: int | None) -> Sample:
     def detection(row: int) -> Detection:
         name, confidence = manifest.names[objects.class_id[row]], float(objects.confidence[row])
@@ -128,5 +118,5 @@ def _describe(frame: Frame, objects: Detections, crop: Array, manifest: Manifest
         frame_height=height,
         crop=to_box(crop),
         detection=None if row is None else detection(row),
-        neighbours=map(detection, touching[: _MOST_IN_FRAME if row is None else _MOST_NEIGHBOURS]),
+        neighbours=map(detection, touching[: _MOST_IN_FRAME if row is None else MOST_NEIGHBOURS]),
     )

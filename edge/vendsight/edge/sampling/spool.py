@@ -55,7 +55,9 @@ class Spool:
             room = daily_bytes - self._used(db, "spooled")
             for sample in samples:
                 message = sample.SerializeToString()
-                if len(message) <= room:
+                if db.execute("SELECT 1 FROM samples WHERE id = ?", (sample.id,)).fetchone():
+                    kept.add(sample.id)  # a question that was asked before a restart
+                elif len(message) <= room:
                     row = sample.id, len(message), zlib.crc32(message), message
                     db.execute("INSERT INTO samples VALUES (NULL, ?, NULL, ?, ?, ?)", row)
                     self._charge(db, "spooled", len(message))

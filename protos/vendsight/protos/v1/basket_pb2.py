@@ -23,25 +23,30 @@ _sym_db = _symbol_database.Default()
 
 
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
+from vendsight.protos.v1 import sample_pb2 as vendsight_dot_protos_dot_v1_dot_sample__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n vendsight/protos/v1/basket.proto\x12\x13vendsight.protos.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"Q\n\x04Mark\x12)\n\x05\x64oubt\x18\x01 \x01(\x0e\x32\x1a.vendsight.protos.v1.Doubt\x12\x0e\n\x06\x63\x61mera\x18\x02 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\"\x85\x01\n\x04Line\x12\x12\n\nproduct_id\x18\x01 \x01(\x03\x12\x12\n\nclass_name\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x0b\n\x03sku\x18\x04 \x01(\t\x12\r\n\x05taken\x18\x05 \x01(\x05\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x06 \x01(\x05\x12\r\n\x05moved\x18\x07 \x01(\x05\x12\r\n\x05\x63ount\x18\x08 \x01(\x05\"\x9b\x02\n\x06\x42\x61sket\x12\x10\n\x08visit_id\x18\x01 \x01(\t\x12,\n\x04kind\x18\x02 \x01(\x0e\x32\x1e.vendsight.protos.v1.VisitKind\x12-\n\topened_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12-\n\tclosed_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07version\x18\x05 \x01(\x03\x12(\n\x05lines\x18\x06 \x03(\x0b\x32\x19.vendsight.protos.v1.Line\x12(\n\x05marks\x18\x07 \x03(\x0b\x32\x19.vendsight.protos.v1.Mark\x12\x0e\n\x06\x63harge\x18\x08 \x01(\x08\"W\n\x0c\x43\x61meraStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12)\n\x05\x66\x61ult\x18\x02 \x01(\x0e\x32\x1a.vendsight.protos.v1.Doubt\x12\x0e\n\x06\x66rames\x18\x03 \x01(\x03*l\n\tVisitKind\x12\x1a\n\x16VISIT_KIND_UNSPECIFIED\x10\x00\x12\x13\n\x0fVISIT_KIND_SALE\x10\x01\x12\x16\n\x12VISIT_KIND_RESTOCK\x10\x02\x12\x16\n\x12VISIT_KIND_SERVICE\x10\x03*\xcb\x02\n\x05\x44oubt\x12\x15\n\x11\x44OUBT_UNSPECIFIED\x10\x00\x12\x1b\n\x17\x44OUBT_UNCERTAIN_PRODUCT\x10\x01\x12\x14\n\x10\x44OUBT_LOOK_ALIKE\x10\x02\x12\x12\n\x0e\x44OUBT_MOVEMENT\x10\x03\x12\x18\n\x14\x44OUBT_CAMERA_COVERED\x10\x04\x12\x15\n\x11\x44OUBT_CAMERA_DARK\x10\x05\x12\x17\n\x13\x44OUBT_CAMERA_FROZEN\x10\x06\x12\x18\n\x14\x44OUBT_CAMERA_MISSING\x10\x07\x12\x17\n\x13\x44OUBT_ADDED_IN_SALE\x10\x08\x12\x1c\n\x18\x44OUBT_OUTSIDE_ASSORTMENT\x10\t\x12\x18\n\x14\x44OUBT_UNKNOWN_OBJECT\x10\n\x12\x18\n\x14\x44OUBT_HIDDEN_PRODUCT\x10\x0b\x12\x15\n\x11\x44OUBT_INTERRUPTED\x10\x0c\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n vendsight/protos/v1/basket.proto\x12\x13vendsight.protos.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a vendsight/protos/v1/sample.proto\"Q\n\x04Mark\x12)\n\x05\x64oubt\x18\x01 \x01(\x0e\x32\x1a.vendsight.protos.v1.Doubt\x12\x0e\n\x06\x63\x61mera\x18\x02 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\"\x85\x01\n\x04Line\x12\x12\n\nproduct_id\x18\x01 \x01(\x03\x12\x12\n\nclass_name\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x0b\n\x03sku\x18\x04 \x01(\t\x12\r\n\x05taken\x18\x05 \x01(\x05\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x06 \x01(\x05\x12\r\n\x05moved\x18\x07 \x01(\x05\x12\r\n\x05\x63ount\x18\x08 \x01(\x05\"\x81\x03\n\x06\x42\x61sket\x12\x10\n\x08visit_id\x18\x01 \x01(\t\x12,\n\x04kind\x18\x02 \x01(\x0e\x32\x1e.vendsight.protos.v1.VisitKind\x12-\n\topened_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12-\n\tclosed_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07version\x18\x05 \x01(\x03\x12(\n\x05lines\x18\x06 \x03(\x0b\x32\x19.vendsight.protos.v1.Line\x12(\n\x05marks\x18\x07 \x03(\x0b\x32\x19.vendsight.protos.v1.Mark\x12\x0e\n\x06\x63harge\x18\x08 \x01(\x08\x12*\n\x06places\x18\t \x03(\x0b\x32\x1a.vendsight.protos.v1.Place\x12\x38\n\rdisagreements\x18\n \x03(\x0b\x32!.vendsight.protos.v1.Disagreement\"\x85\x01\n\x05Place\x12\x0e\n\x06\x63\x61mera\x18\x01 \x01(\t\x12%\n\x03\x62ox\x18\x02 \x01(\x0b\x32\x18.vendsight.protos.v1.Box\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\x12\x10\n\x08\x64oubtful\x18\x04 \x01(\x08\x12\x11\n\tbefore_id\x18\x05 \x01(\t\x12\x10\n\x08\x61\x66ter_id\x18\x06 \x01(\t\"<\n\x0c\x44isagreement\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08\x64\x65\x63lared\x18\x02 \x01(\x05\x12\x0c\n\x04seen\x18\x03 \x01(\x05\"W\n\x0c\x43\x61meraStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12)\n\x05\x66\x61ult\x18\x02 \x01(\x0e\x32\x1a.vendsight.protos.v1.Doubt\x12\x0e\n\x06\x66rames\x18\x03 \x01(\x03*\x87\x01\n\tVisitKind\x12\x1a\n\x16VISIT_KIND_UNSPECIFIED\x10\x00\x12\x13\n\x0fVISIT_KIND_SALE\x10\x01\x12\x16\n\x12VISIT_KIND_RESTOCK\x10\x02\x12\x16\n\x12VISIT_KIND_SERVICE\x10\x03\x12\x19\n\x15VISIT_KIND_UNATTENDED\x10\x04*\x95\x03\n\x05\x44oubt\x12\x15\n\x11\x44OUBT_UNSPECIFIED\x10\x00\x12\x1b\n\x17\x44OUBT_UNCERTAIN_PRODUCT\x10\x01\x12\x14\n\x10\x44OUBT_LOOK_ALIKE\x10\x02\x12\x12\n\x0e\x44OUBT_MOVEMENT\x10\x03\x12\x18\n\x14\x44OUBT_CAMERA_COVERED\x10\x04\x12\x15\n\x11\x44OUBT_CAMERA_DARK\x10\x05\x12\x17\n\x13\x44OUBT_CAMERA_FROZEN\x10\x06\x12\x18\n\x14\x44OUBT_CAMERA_MISSING\x10\x07\x12\x17\n\x13\x44OUBT_ADDED_IN_SALE\x10\x08\x12\x1c\n\x18\x44OUBT_OUTSIDE_ASSORTMENT\x10\t\x12\x18\n\x14\x44OUBT_UNKNOWN_OBJECT\x10\n\x12\x18\n\x14\x44OUBT_HIDDEN_PRODUCT\x10\x0b\x12\x15\n\x11\x44OUBT_INTERRUPTED\x10\x0c\x12\x16\n\x12\x44OUBT_CAMERA_MOVED\x10\r\x12\x19\n\x15\x44OUBT_CAMERAS_OVERLAP\x10\x0e\x12\x15\n\x11\x44OUBT_DECLARATION\x10\x0f\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'vendsight.protos.v1.basket_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_VISITKIND']._serialized_start=684
-  _globals['_VISITKIND']._serialized_end=792
-  _globals['_DOUBT']._serialized_start=795
-  _globals['_DOUBT']._serialized_end=1126
-  _globals['_MARK']._serialized_start=90
-  _globals['_MARK']._serialized_end=171
-  _globals['_LINE']._serialized_start=174
-  _globals['_LINE']._serialized_end=307
-  _globals['_BASKET']._serialized_start=310
-  _globals['_BASKET']._serialized_end=593
-  _globals['_CAMERASTATUS']._serialized_start=595
-  _globals['_CAMERASTATUS']._serialized_end=682
+  _globals['_VISITKIND']._serialized_start=1019
+  _globals['_VISITKIND']._serialized_end=1154
+  _globals['_DOUBT']._serialized_start=1157
+  _globals['_DOUBT']._serialized_end=1562
+  _globals['_MARK']._serialized_start=124
+  _globals['_MARK']._serialized_end=205
+  _globals['_LINE']._serialized_start=208
+  _globals['_LINE']._serialized_end=341
+  _globals['_BASKET']._serialized_start=344
+  _globals['_BASKET']._serialized_end=729
+  _globals['_PLACE']._serialized_start=732
+  _globals['_PLACE']._serialized_end=865
+  _globals['_DISAGREEMENT']._serialized_start=867
+  _globals['_DISAGREEMENT']._serialized_end=927
+  _globals['_CAMERASTATUS']._serialized_start=929
+  _globals['_CAMERASTATUS']._serialized_end=1016
 # @@protoc_insertion_point(module_scope)

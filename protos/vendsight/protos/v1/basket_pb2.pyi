@@ -12,6 +12,7 @@ import google.protobuf.message
 import google.protobuf.timestamp_pb2
 import sys
 import typing
+import vendsight.protos.v1.sample_pb2
 
 if sys.version_info >= (3, 10):
     import typing as typing_extensions
@@ -31,6 +32,8 @@ class _VisitKindEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enum
     VISIT_KIND_SALE: _VisitKind.ValueType  # 1
     VISIT_KIND_RESTOCK: _VisitKind.ValueType  # 2
     VISIT_KIND_SERVICE: _VisitKind.ValueType  # 3
+    VISIT_KIND_UNATTENDED: _VisitKind.ValueType  # 4
+    """The shelves changed with no visit open. The agent records it by itself; it is never reviewed or billed."""
 
 class VisitKind(_VisitKind, metaclass=_VisitKindEnumTypeWrapper):
     """Why the door was opened. Only a sale charges."""
@@ -40,6 +43,8 @@ VISIT_KIND_UNSPECIFIED: VisitKind.ValueType  # 0
 VISIT_KIND_SALE: VisitKind.ValueType  # 1
 VISIT_KIND_RESTOCK: VisitKind.ValueType  # 2
 VISIT_KIND_SERVICE: VisitKind.ValueType  # 3
+VISIT_KIND_UNATTENDED: VisitKind.ValueType  # 4
+"""The shelves changed with no visit open. The agent records it by itself; it is never reviewed or billed."""
 global___VisitKind = VisitKind
 
 class _Doubt:
@@ -66,6 +71,12 @@ class _DoubtEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumType
     """What seems taken may lie under something else."""
     DOUBT_INTERRUPTED: _Doubt.ValueType  # 12
     """The door was left open, or the model changed in a restart."""
+    DOUBT_CAMERA_MOVED: _Doubt.ValueType  # 13
+    """Further than a door's slam shakes it."""
+    DOUBT_CAMERAS_OVERLAP: _Doubt.ValueType  # 14
+    """One product changed in the views of two cameras, which may show the same object."""
+    DOUBT_DECLARATION: _Doubt.ValueType  # 15
+    """What a restock declared is not what the cameras see."""
 
 class Doubt(_Doubt, metaclass=_DoubtEnumTypeWrapper):
     """Why a basket needs a person."""
@@ -88,6 +99,12 @@ DOUBT_HIDDEN_PRODUCT: Doubt.ValueType  # 11
 """What seems taken may lie under something else."""
 DOUBT_INTERRUPTED: Doubt.ValueType  # 12
 """The door was left open, or the model changed in a restart."""
+DOUBT_CAMERA_MOVED: Doubt.ValueType  # 13
+"""Further than a door's slam shakes it."""
+DOUBT_CAMERAS_OVERLAP: Doubt.ValueType  # 14
+"""One product changed in the views of two cameras, which may show the same object."""
+DOUBT_DECLARATION: Doubt.ValueType  # 15
+"""What a restock declared is not what the cameras see."""
 global___Doubt = Doubt
 
 @typing.final
@@ -168,6 +185,8 @@ class Basket(google.protobuf.message.Message):
     LINES_FIELD_NUMBER: builtins.int
     MARKS_FIELD_NUMBER: builtins.int
     CHARGE_FIELD_NUMBER: builtins.int
+    PLACES_FIELD_NUMBER: builtins.int
+    DISAGREEMENTS_FIELD_NUMBER: builtins.int
     visit_id: builtins.str
     """The controller's own id."""
     kind: global___VisitKind.ValueType
@@ -187,6 +206,12 @@ class Basket(google.protobuf.message.Message):
     def marks(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Mark]:
         """Empty if the basket is certain. Otherwise the lines are only a starting point for the reviewer."""
 
+    @property
+    def places(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Place]:
+        """For a marked basket: every place that changed, the doubtful ones first. At most 200."""
+
+    @property
+    def disagreements(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Disagreement]: ...
     def __init__(
         self,
         *,
@@ -198,11 +223,73 @@ class Basket(google.protobuf.message.Message):
         lines: collections.abc.Iterable[global___Line] | None = ...,
         marks: collections.abc.Iterable[global___Mark] | None = ...,
         charge: builtins.bool = ...,
+        places: collections.abc.Iterable[global___Place] | None = ...,
+        disagreements: collections.abc.Iterable[global___Disagreement] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["closed_at", b"closed_at", "opened_at", b"opened_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["charge", b"charge", "closed_at", b"closed_at", "kind", b"kind", "lines", b"lines", "marks", b"marks", "opened_at", b"opened_at", "version", b"version", "visit_id", b"visit_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["charge", b"charge", "closed_at", b"closed_at", "disagreements", b"disagreements", "kind", b"kind", "lines", b"lines", "marks", b"marks", "opened_at", b"opened_at", "places", b"places", "version", b"version", "visit_id", b"visit_id"]) -> None: ...
 
 global___Basket = Basket
+
+@typing.final
+class Place(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CAMERA_FIELD_NUMBER: builtins.int
+    BOX_FIELD_NUMBER: builtins.int
+    DETAIL_FIELD_NUMBER: builtins.int
+    DOUBTFUL_FIELD_NUMBER: builtins.int
+    BEFORE_ID_FIELD_NUMBER: builtins.int
+    AFTER_ID_FIELD_NUMBER: builtins.int
+    camera: builtins.str
+    detail: builtins.str
+    """What seems to have happened there, in words."""
+    doubtful: builtins.bool
+    before_id: builtins.str
+    """The ids of the samples that show it. Empty if it was left out of the evidence."""
+    after_id: builtins.str
+    @property
+    def box(self) -> vendsight.protos.v1.sample_pb2.Box:
+        """In the pixels of the frame after its rotation and region of interest."""
+
+    def __init__(
+        self,
+        *,
+        camera: builtins.str = ...,
+        box: vendsight.protos.v1.sample_pb2.Box | None = ...,
+        detail: builtins.str = ...,
+        doubtful: builtins.bool = ...,
+        before_id: builtins.str = ...,
+        after_id: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["box", b"box"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["after_id", b"after_id", "before_id", b"before_id", "box", b"box", "camera", b"camera", "detail", b"detail", "doubtful", b"doubtful"]) -> None: ...
+
+global___Place = Place
+
+@typing.final
+class Disagreement(google.protobuf.message.Message):
+    """A product of which a restock declared another count than the cameras see."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    DECLARED_FIELD_NUMBER: builtins.int
+    SEEN_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    """Empty for objects that could not be named."""
+    declared: builtins.int
+    seen: builtins.int
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        declared: builtins.int = ...,
+        seen: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["declared", b"declared", "name", b"name", "seen", b"seen"]) -> None: ...
+
+global___Disagreement = Disagreement
 
 @typing.final
 class CameraStatus(google.protobuf.message.Message):

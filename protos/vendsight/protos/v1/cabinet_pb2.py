@@ -27,33 +27,39 @@ from vendsight.protos.v1 import device_pb2 as vendsight_dot_protos_dot_v1_dot_de
 from vendsight.protos.v1 import sample_pb2 as vendsight_dot_protos_dot_v1_dot_sample__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!vendsight/protos/v1/cabinet.proto\x12\x13vendsight.protos.v1\x1a vendsight/protos/v1/basket.proto\x1a vendsight/protos/v1/device.proto\x1a vendsight/protos/v1/sample.proto\"R\n\x10OpenVisitRequest\x12\x10\n\x08visit_id\x18\x01 \x01(\t\x12,\n\x04kind\x18\x02 \x01(\x0e\x32\x1e.vendsight.protos.v1.VisitKind\"M\n\x11OpenVisitResponse\x12(\n\x05marks\x18\x01 \x03(\x0b\x32\x19.vendsight.protos.v1.Mark\x12\x0e\n\x06\x63losed\x18\x02 \x01(\x08\"%\n\x11\x43loseVisitRequest\x12\x10\n\x08visit_id\x18\x01 \x01(\t\"A\n\x12\x43loseVisitResponse\x12+\n\x06\x62\x61sket\x18\x01 \x01(\x0b\x32\x1b.vendsight.protos.v1.Basket\"\x11\n\x0fGetStockRequest\"f\n\x10GetStockResponse\x12(\n\x05lines\x18\x01 \x03(\x0b\x32\x19.vendsight.protos.v1.Line\x12(\n\x05marks\x18\x02 \x03(\x0b\x32\x19.vendsight.protos.v1.Mark\"\x18\n\x16WatchDetectionsRequest\"}\n\x17WatchDetectionsResponse\x12\x0e\n\x06\x63\x61mera\x18\x01 \x01(\t\x12\r\n\x05\x66rame\x18\x02 \x01(\x03\x12\x0f\n\x07version\x18\x03 \x01(\x03\x12\x32\n\ndetections\x18\x04 \x03(\x0b\x32\x1e.vendsight.protos.v1.Detection\"\x12\n\x10GetHealthRequest\"\x7f\n\x11GetHealthResponse\x12\r\n\x05ready\x18\x01 \x01(\x08\x12\x11\n\tconnected\x18\x02 \x01(\x08\x12\x15\n\ropen_visit_id\x18\x03 \x01(\t\x12\x31\n\x06status\x18\x04 \x01(\x0b\x32!.vendsight.protos.v1.DeviceStatus2\xf0\x03\n\x0e\x43\x61\x62inetService\x12Z\n\tOpenVisit\x12%.vendsight.protos.v1.OpenVisitRequest\x1a&.vendsight.protos.v1.OpenVisitResponse\x12]\n\nCloseVisit\x12&.vendsight.protos.v1.CloseVisitRequest\x1a\'.vendsight.protos.v1.CloseVisitResponse\x12W\n\x08GetStock\x12$.vendsight.protos.v1.GetStockRequest\x1a%.vendsight.protos.v1.GetStockResponse\x12n\n\x0fWatchDetections\x12+.vendsight.protos.v1.WatchDetectionsRequest\x1a,.vendsight.protos.v1.WatchDetectionsResponse0\x01\x12Z\n\tGetHealth\x12%.vendsight.protos.v1.GetHealthRequest\x1a&.vendsight.protos.v1.GetHealthResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!vendsight/protos/v1/cabinet.proto\x12\x13vendsight.protos.v1\x1a vendsight/protos/v1/basket.proto\x1a vendsight/protos/v1/device.proto\x1a vendsight/protos/v1/sample.proto\"R\n\x10OpenVisitRequest\x12\x10\n\x08visit_id\x18\x01 \x01(\t\x12,\n\x04kind\x18\x02 \x01(\x0e\x32\x1e.vendsight.protos.v1.VisitKind\"M\n\x11OpenVisitResponse\x12(\n\x05marks\x18\x01 \x03(\x0b\x32\x19.vendsight.protos.v1.Mark\x12\x0e\n\x06\x63losed\x18\x02 \x01(\x08\"}\n\x11\x43loseVisitRequest\x12\x10\n\x08visit_id\x18\x01 \x01(\t\x12*\n\x05\x61\x64\x64\x65\x64\x18\x02 \x01(\x0b\x32\x1b.vendsight.protos.v1.Counts\x12*\n\x05stock\x18\x03 \x01(\x0b\x32\x1b.vendsight.protos.v1.Counts\"v\n\x06\x43ounts\x12;\n\x08products\x18\x01 \x03(\x0b\x32).vendsight.protos.v1.Counts.ProductsEntry\x1a/\n\rProductsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"A\n\x12\x43loseVisitResponse\x12+\n\x06\x62\x61sket\x18\x01 \x01(\x0b\x32\x1b.vendsight.protos.v1.Basket\"\x11\n\x0fGetStockRequest\"x\n\x10GetStockResponse\x12(\n\x05lines\x18\x01 \x03(\x0b\x32\x19.vendsight.protos.v1.Line\x12(\n\x05marks\x18\x02 \x03(\x0b\x32\x19.vendsight.protos.v1.Mark\x12\x10\n\x08\x64oubtful\x18\x03 \x01(\x05\"\x18\n\x16WatchDetectionsRequest\"}\n\x17WatchDetectionsResponse\x12\x0e\n\x06\x63\x61mera\x18\x01 \x01(\t\x12\r\n\x05\x66rame\x18\x02 \x01(\x03\x12\x0f\n\x07version\x18\x03 \x01(\x03\x12\x32\n\ndetections\x18\x04 \x03(\x0b\x32\x1e.vendsight.protos.v1.Detection\"\x12\n\x10GetHealthRequest\"\x7f\n\x11GetHealthResponse\x12\r\n\x05ready\x18\x01 \x01(\x08\x12\x11\n\tconnected\x18\x02 \x01(\x08\x12\x15\n\ropen_visit_id\x18\x03 \x01(\t\x12\x31\n\x06status\x18\x04 \x01(\x0b\x32!.vendsight.protos.v1.DeviceStatus2\xf0\x03\n\x0e\x43\x61\x62inetService\x12Z\n\tOpenVisit\x12%.vendsight.protos.v1.OpenVisitRequest\x1a&.vendsight.protos.v1.OpenVisitResponse\x12]\n\nCloseVisit\x12&.vendsight.protos.v1.CloseVisitRequest\x1a\'.vendsight.protos.v1.CloseVisitResponse\x12W\n\x08GetStock\x12$.vendsight.protos.v1.GetStockRequest\x1a%.vendsight.protos.v1.GetStockResponse\x12n\n\x0fWatchDetections\x12+.vendsight.protos.v1.WatchDetectionsRequest\x1a,.vendsight.protos.v1.WatchDetectionsResponse0\x01\x12Z\n\tGetHealth\x12%.vendsight.protos.v1.GetHealthRequest\x1a&.vendsight.protos.v1.GetHealthResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'vendsight.protos.v1.cabinet_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_COUNTS_PRODUCTSENTRY']._loaded_options = None
+  _globals['_COUNTS_PRODUCTSENTRY']._serialized_options = b'8\001'
   _globals['_OPENVISITREQUEST']._serialized_start=160
   _globals['_OPENVISITREQUEST']._serialized_end=242
   _globals['_OPENVISITRESPONSE']._serialized_start=244
   _globals['_OPENVISITRESPONSE']._serialized_end=321
   _globals['_CLOSEVISITREQUEST']._serialized_start=323
-  _globals['_CLOSEVISITREQUEST']._serialized_end=360
-  _globals['_CLOSEVISITRESPONSE']._serialized_start=362
-  _globals['_CLOSEVISITRESPONSE']._serialized_end=427
-  _globals['_GETSTOCKREQUEST']._serialized_start=429
-  _globals['_GETSTOCKREQUEST']._serialized_end=446
-  _globals['_GETSTOCKRESPONSE']._serialized_start=448
-  _globals['_GETSTOCKRESPONSE']._serialized_end=550
-  _globals['_WATCHDETECTIONSREQUEST']._serialized_start=552
-  _globals['_WATCHDETECTIONSREQUEST']._serialized_end=576
-  _globals['_WATCHDETECTIONSRESPONSE']._serialized_start=578
-  _globals['_WATCHDETECTIONSRESPONSE']._serialized_end=703
-  _globals['_GETHEALTHREQUEST']._serialized_start=705
-  _globals['_GETHEALTHREQUEST']._serialized_end=723
-  _globals['_GETHEALTHRESPONSE']._serialized_start=725
-  _globals['_GETHEALTHRESPONSE']._serialized_end=852
-  _globals['_CABINETSERVICE']._serialized_start=855
-  _globals['_CABINETSERVICE']._serialized_end=1351
+  _globals['_CLOSEVISITREQUEST']._serialized_end=448
+  _globals['_COUNTS']._serialized_start=450
+  _globals['_COUNTS']._serialized_end=568
+  _globals['_COUNTS_PRODUCTSENTRY']._serialized_start=521
+  _globals['_COUNTS_PRODUCTSENTRY']._serialized_end=568
+  _globals['_CLOSEVISITRESPONSE']._serialized_start=570
+  _globals['_CLOSEVISITRESPONSE']._serialized_end=635
+  _globals['_GETSTOCKREQUEST']._serialized_start=637
+  _globals['_GETSTOCKREQUEST']._serialized_end=654
+  _globals['_GETSTOCKRESPONSE']._serialized_start=656
+  _globals['_GETSTOCKRESPONSE']._serialized_end=776
+  _globals['_WATCHDETECTIONSREQUEST']._serialized_start=778
+  _globals['_WATCHDETECTIONSREQUEST']._serialized_end=802
+  _globals['_WATCHDETECTIONSRESPONSE']._serialized_start=804
+  _globals['_WATCHDETECTIONSRESPONSE']._serialized_end=929
+  _globals['_GETHEALTHREQUEST']._serialized_start=931
+  _globals['_GETHEALTHREQUEST']._serialized_end=949
+  _globals['_GETHEALTHRESPONSE']._serialized_start=951
+  _globals['_GETHEALTHRESPONSE']._serialized_end=1078
+  _globals['_CABINETSERVICE']._serialized_start=1081
+  _globals['_CABINETSERVICE']._serialized_end=1577
 # @@protoc_insertion_point(module_scope)

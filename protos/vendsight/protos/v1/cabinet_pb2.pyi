@@ -61,15 +61,62 @@ class CloseVisitRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     VISIT_ID_FIELD_NUMBER: builtins.int
+    ADDED_FIELD_NUMBER: builtins.int
+    STOCK_FIELD_NUMBER: builtins.int
     visit_id: builtins.str
+    @property
+    def added(self) -> global___Counts:
+        """For a restock or a service call, optionally: what went in."""
+
+    @property
+    def stock(self) -> global___Counts:
+        """Or all that the cabinet now holds."""
+
     def __init__(
         self,
         *,
         visit_id: builtins.str = ...,
+        added: global___Counts | None = ...,
+        stock: global___Counts | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["visit_id", b"visit_id"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["added", b"added", "stock", b"stock"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["added", b"added", "stock", b"stock", "visit_id", b"visit_id"]) -> None: ...
 
 global___CloseVisitRequest = CloseVisitRequest
+
+@typing.final
+class Counts(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class ProductsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.int
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.int = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    PRODUCTS_FIELD_NUMBER: builtins.int
+    @property
+    def products(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]:
+        """By SKU, name or class name. From 0 to 10,000 each."""
+
+    def __init__(
+        self,
+        *,
+        products: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["products", b"products"]) -> None: ...
+
+global___Counts = Counts
 
 @typing.final
 class CloseVisitResponse(google.protobuf.message.Message):
@@ -104,6 +151,9 @@ class GetStockResponse(google.protobuf.message.Message):
 
     LINES_FIELD_NUMBER: builtins.int
     MARKS_FIELD_NUMBER: builtins.int
+    DOUBTFUL_FIELD_NUMBER: builtins.int
+    doubtful: builtins.int
+    """Objects with no sure name, which the lines leave out."""
     @property
     def lines(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.basket_pb2.Line]: ...
     @property
@@ -113,8 +163,9 @@ class GetStockResponse(google.protobuf.message.Message):
         *,
         lines: collections.abc.Iterable[vendsight.protos.v1.basket_pb2.Line] | None = ...,
         marks: collections.abc.Iterable[vendsight.protos.v1.basket_pb2.Mark] | None = ...,
+        doubtful: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["lines", b"lines", "marks", b"marks"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["doubtful", b"doubtful", "lines", b"lines", "marks", b"marks"]) -> None: ...
 
 global___GetStockResponse = GetStockResponse
 

@@ -76,7 +76,7 @@ class CabinetServiceServicer(object):
 
     def CloseVisit(self, request, context):
         """Waits for the shelves to settle and returns the basket, which is by then on disk. Repeating it gives the same one.
-        NOT_FOUND: no such visit was opened.
+        NOT_FOUND: no such visit was opened. INVALID_ARGUMENT: a sale declares, or a count is out of range.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

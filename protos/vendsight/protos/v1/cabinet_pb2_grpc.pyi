@@ -34,7 +34,7 @@ class CabinetServiceStub:
         vendsight.protos.v1.cabinet_pb2.CloseVisitResponse,
     ]
     """Waits for the shelves to settle and returns the basket, which is by then on disk. Repeating it gives the same one.
-    NOT_FOUND: no such visit was opened.
+    NOT_FOUND: no such visit was opened. INVALID_ARGUMENT: a sale declares, or a count is out of range.
     """
 
     GetStock: grpc.UnaryUnaryMultiCallable[
@@ -71,7 +71,7 @@ class CabinetServiceAsyncStub:
         vendsight.protos.v1.cabinet_pb2.CloseVisitResponse,
     ]
     """Waits for the shelves to settle and returns the basket, which is by then on disk. Repeating it gives the same one.
-    NOT_FOUND: no such visit was opened.
+    NOT_FOUND: no such visit was opened. INVALID_ARGUMENT: a sale declares, or a count is out of range.
     """
 
     GetStock: grpc.aio.UnaryUnaryMultiCallable[
@@ -112,7 +112,7 @@ class CabinetServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[vendsight.protos.v1.cabinet_pb2.CloseVisitResponse, collections.abc.Awaitable[vendsight.protos.v1.cabinet_pb2.CloseVisitResponse]]:
         """Waits for the shelves to settle and returns the basket, which is by then on disk. Repeating it gives the same one.
-        NOT_FOUND: no such visit was opened.
+        NOT_FOUND: no such visit was opened. INVALID_ARGUMENT: a sale declares, or a count is out of range.
         """
 
     @abc.abstractmethod

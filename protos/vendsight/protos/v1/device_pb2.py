@@ -26,7 +26,7 @@ from vendsight.protos.v1 import basket_pb2 as vendsight_dot_protos_dot_v1_dot_ba
 from vendsight.protos.v1 import sample_pb2 as vendsight_dot_protos_dot_v1_dot_sample__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n vendsight/protos/v1/device.proto\x12\x13vendsight.protos.v1\x1a vendsight/protos/v1/basket.proto\x1a vendsight/protos/v1/sample.proto\",\n\rEnrollRequest\x12\x1b\n\x13\x63\x65rtificate_request\x18\x01 \x01(\x0c\"[\n\x0e\x45nrollResponse\x12\x11\n\tdevice_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x13\n\x0b\x63\x65rtificate\x18\x03 \x01(\x0c\x12\x13\n\x0brelease_key\x18\x04 \x01(\x0c\"D\n\x14UploadSamplesRequest\x12,\n\x07samples\x18\x01 \x03(\x0b\x32\x1b.vendsight.protos.v1.Sample\"\xa5\x01\n\x15UploadSamplesResponse\x12\x12\n\nstored_ids\x18\x01 \x03(\t\x12H\n\x07refused\x18\x02 \x03(\x0b\x32\x37.vendsight.protos.v1.UploadSamplesResponse.RefusedEntry\x1a.\n\x0cRefusedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"~\n\x12UploadVisitRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12+\n\x06\x62\x61sket\x18\x02 \x01(\x0b\x32\x1b.vendsight.protos.v1.Basket\x12/\n\x08\x65vidence\x18\x03 \x03(\x0b\x32\x1d.vendsight.protos.v1.Evidence\"V\n\x08\x45vidence\x12\x0e\n\x06\x63\x61mera\x18\x01 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\x08\x12+\n\x06sample\x18\x03 \x01(\x0b\x32\x1b.vendsight.protos.v1.Sample\"\x15\n\x13UploadVisitResponse\"6\n\x17RenewCertificateRequest\x12\x1b\n\x13\x63\x65rtificate_request\x18\x01 \x01(\x0c\"/\n\x18RenewCertificateResponse\x12\x13\n\x0b\x63\x65rtificate\x18\x01 \x01(\x0c\"\xc6\x03\n\x0c\x44\x65viceStatus\x12\x15\n\ragent_version\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\x0f\n\x07\x62\x61\x63kend\x18\x03 \x01(\t\x12\r\n\x05\x65rror\x18\x04 \x01(\t\x12\x0e\n\x06\x66rames\x18\x05 \x01(\x03\x12\x17\n\x0fspooled_samples\x18\x06 \x01(\x03\x12\x15\n\rbundle_format\x18\x07 \x01(\x05\x12\x10\n\x08\x66\x61llback\x18\x08 \x01(\t\x12\x10\n\x08\x66rame_ms\x18\t \x01(\x02\x12\x32\n\x07\x63\x61meras\x18\n \x03(\x0b\x32!.vendsight.protos.v1.CameraStatus\x12(\n\x05stock\x18\x0b \x03(\x0b\x32\x19.vendsight.protos.v1.Line\x12\x15\n\runsent_visits\x18\x0c \x01(\x03\x12\x18\n\x10sent_bytes_today\x18\r \x01(\x03\x12\x16\n\x0e\x66\x61iled_version\x18\x0e \x01(\x03\x12\x33\n\ncomparison\x18\x0f \x01(\x0b\x32\x1f.vendsight.protos.v1.Comparison\x12\x15\n\robjects_today\x18\x10 \x01(\x03\x12\x17\n\x0funcertain_today\x18\x11 \x01(\x03\"\xee\x02\n\nComparison\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12\x0e\n\x06scenes\x18\x02 \x01(\x05\x12\x14\n\x0cincumbent_ms\x18\x03 \x01(\x02\x12\x13\n\x0bnewcomer_ms\x18\x04 \x01(\x02\x12\x1c\n\x14incumbent_detections\x18\x05 \x01(\x05\x12\x1b\n\x13newcomer_detections\x18\x06 \x01(\x05\x12\x41\n\tconfident\x18\x07 \x03(\x0b\x32..vendsight.protos.v1.Comparison.ConfidentEntry\x12\x37\n\x04lost\x18\x08 \x03(\x0b\x32).vendsight.protos.v1.Comparison.LostEntry\x1a\x30\n\x0e\x43onfidentEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\x1a+\n\tLostEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"@\n\x0bSyncRequest\x12\x31\n\x06status\x18\x01 \x01(\x0b\x32!.vendsight.protos.v1.DeviceStatus\"\xc2\x02\n\x0cSyncResponse\x12\x33\n\x07release\x18\x01 \x01(\x0b\x32\".vendsight.protos.v1.SignedRelease\x12\x33\n\x06policy\x18\x02 \x01(\x0b\x32#.vendsight.protos.v1.SamplingPolicy\x12.\n\x08products\x18\x03 \x03(\x0b\x32\x1c.vendsight.protos.v1.Product\x12\x31\n\x05trial\x18\x04 \x01(\x0b\x32\".vendsight.protos.v1.SignedRelease\x12\x12\n\nassortment\x18\x05 \x03(\t\x12\x36\n\x0csigning_keys\x18\x06 \x03(\x0b\x32 .vendsight.protos.v1.Endorsement\x12\x19\n\x11renew_certificate\x18\x07 \x01(\x08\"-\n\x0b\x45ndorsement\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\"T\n\x07Release\x12\x10\n\x08sequence\x18\x01 \x01(\x03\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\x17\n\x0fmanifest_sha256\x18\x03 \x01(\t\x12\r\n\x05trial\x18\x04 \x01(\x08\"3\n\rSignedRelease\x12\x0f\n\x07release\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\"o\n\x0eSamplingPolicy\x12\x0b\n\x03low\x18\x01 \x01(\x02\x12\x0c\n\x04high\x18\x02 \x01(\x02\x12\x17\n\x0f\x63onfident_share\x18\x03 \x01(\x02\x12\x13\n\x0b\x64\x61ily_bytes\x18\x04 \x01(\x03\x12\x14\n\x0c\x61udit_frames\x18\x05 \x01(\x05\"Y\n\x13\x44ownloadFileRequest\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x04\x12\x13\n\x0b\x62\x61se_sha256\x18\x04 \x01(\t\"%\n\x14\x44ownloadFileResponse\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\x32\x66\n\x11\x45nrollmentService\x12Q\n\x06\x45nroll\x12\".vendsight.protos.v1.EnrollRequest\x1a#.vendsight.protos.v1.EnrollResponse2\x82\x04\n\rDeviceService\x12\x66\n\rUploadSamples\x12).vendsight.protos.v1.UploadSamplesRequest\x1a*.vendsight.protos.v1.UploadSamplesResponse\x12`\n\x0bUploadVisit\x12\'.vendsight.protos.v1.UploadVisitRequest\x1a(.vendsight.protos.v1.UploadVisitResponse\x12o\n\x10RenewCertificate\x12,.vendsight.protos.v1.RenewCertificateRequest\x1a-.vendsight.protos.v1.RenewCertificateResponse\x12O\n\x04Sync\x12 .vendsight.protos.v1.SyncRequest\x1a!.vendsight.protos.v1.SyncResponse(\x01\x30\x01\x12\x65\n\x0c\x44ownloadFile\x12(.vendsight.protos.v1.DownloadFileRequest\x1a).vendsight.protos.v1.DownloadFileResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n vendsight/protos/v1/device.proto\x12\x13vendsight.protos.v1\x1a vendsight/protos/v1/basket.proto\x1a vendsight/protos/v1/sample.proto\",\n\rEnrollRequest\x12\x1b\n\x13\x63\x65rtificate_request\x18\x01 \x01(\x0c\"[\n\x0e\x45nrollResponse\x12\x11\n\tdevice_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x13\n\x0b\x63\x65rtificate\x18\x03 \x01(\x0c\x12\x13\n\x0brelease_key\x18\x04 \x01(\x0c\"D\n\x14UploadSamplesRequest\x12,\n\x07samples\x18\x01 \x03(\x0b\x32\x1b.vendsight.protos.v1.Sample\"\xa5\x01\n\x15UploadSamplesResponse\x12\x12\n\nstored_ids\x18\x01 \x03(\t\x12H\n\x07refused\x18\x02 \x03(\x0b\x32\x37.vendsight.protos.v1.UploadSamplesResponse.RefusedEntry\x1a.\n\x0cRefusedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"~\n\x12UploadVisitRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12+\n\x06\x62\x61sket\x18\x02 \x01(\x0b\x32\x1b.vendsight.protos.v1.Basket\x12/\n\x08\x65vidence\x18\x03 \x03(\x0b\x32\x1d.vendsight.protos.v1.Evidence\"V\n\x08\x45vidence\x12\x0e\n\x06\x63\x61mera\x18\x01 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\x08\x12+\n\x06sample\x18\x03 \x01(\x0b\x32\x1b.vendsight.protos.v1.Sample\"\x15\n\x13UploadVisitResponse\"\'\n\x11GetAnswersRequest\x12\x12\n\nsample_ids\x18\x01 \x03(\t\"\xa4\x01\n\x12GetAnswersResponse\x12\x43\n\x06labels\x18\x01 \x03(\x0b\x32\x33.vendsight.protos.v1.GetAnswersResponse.LabelsEntry\x1aI\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12)\n\x05value\x18\x02 \x01(\x0b\x32\x1a.vendsight.protos.v1.Label:\x02\x38\x01\"6\n\x17RenewCertificateRequest\x12\x1b\n\x13\x63\x65rtificate_request\x18\x01 \x01(\x0c\"/\n\x18RenewCertificateResponse\x12\x13\n\x0b\x63\x65rtificate\x18\x01 \x01(\x0c\"\xc6\x03\n\x0c\x44\x65viceStatus\x12\x15\n\ragent_version\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\x0f\n\x07\x62\x61\x63kend\x18\x03 \x01(\t\x12\r\n\x05\x65rror\x18\x04 \x01(\t\x12\x0e\n\x06\x66rames\x18\x05 \x01(\x03\x12\x17\n\x0fspooled_samples\x18\x06 \x01(\x03\x12\x15\n\rbundle_format\x18\x07 \x01(\x05\x12\x10\n\x08\x66\x61llback\x18\x08 \x01(\t\x12\x10\n\x08\x66rame_ms\x18\t \x01(\x02\x12\x32\n\x07\x63\x61meras\x18\n \x03(\x0b\x32!.vendsight.protos.v1.CameraStatus\x12(\n\x05stock\x18\x0b \x03(\x0b\x32\x19.vendsight.protos.v1.Line\x12\x15\n\runsent_visits\x18\x0c \x01(\x03\x12\x18\n\x10sent_bytes_today\x18\r \x01(\x03\x12\x16\n\x0e\x66\x61iled_version\x18\x0e \x01(\x03\x12\x33\n\ncomparison\x18\x0f \x01(\x0b\x32\x1f.vendsight.protos.v1.Comparison\x12\x15\n\robjects_today\x18\x10 \x01(\x03\x12\x17\n\x0funcertain_today\x18\x11 \x01(\x03\"\xee\x02\n\nComparison\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12\x0e\n\x06scenes\x18\x02 \x01(\x05\x12\x14\n\x0cincumbent_ms\x18\x03 \x01(\x02\x12\x13\n\x0bnewcomer_ms\x18\x04 \x01(\x02\x12\x1c\n\x14incumbent_detections\x18\x05 \x01(\x05\x12\x1b\n\x13newcomer_detections\x18\x06 \x01(\x05\x12\x41\n\tconfident\x18\x07 \x03(\x0b\x32..vendsight.protos.v1.Comparison.ConfidentEntry\x12\x37\n\x04lost\x18\x08 \x03(\x0b\x32).vendsight.protos.v1.Comparison.LostEntry\x1a\x30\n\x0e\x43onfidentEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\x1a+\n\tLostEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"@\n\x0bSyncRequest\x12\x31\n\x06status\x18\x01 \x01(\x0b\x32!.vendsight.protos.v1.DeviceStatus\"\xc2\x02\n\x0cSyncResponse\x12\x33\n\x07release\x18\x01 \x01(\x0b\x32\".vendsight.protos.v1.SignedRelease\x12\x33\n\x06policy\x18\x02 \x01(\x0b\x32#.vendsight.protos.v1.SamplingPolicy\x12.\n\x08products\x18\x03 \x03(\x0b\x32\x1c.vendsight.protos.v1.Product\x12\x31\n\x05trial\x18\x04 \x01(\x0b\x32\".vendsight.protos.v1.SignedRelease\x12\x12\n\nassortment\x18\x05 \x03(\t\x12\x36\n\x0csigning_keys\x18\x06 \x03(\x0b\x32 .vendsight.protos.v1.Endorsement\x12\x19\n\x11renew_certificate\x18\x07 \x01(\x08\"-\n\x0b\x45ndorsement\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\"T\n\x07Release\x12\x10\n\x08sequence\x18\x01 \x01(\x03\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\x17\n\x0fmanifest_sha256\x18\x03 \x01(\t\x12\r\n\x05trial\x18\x04 \x01(\x08\"3\n\rSignedRelease\x12\x0f\n\x07release\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\"o\n\x0eSamplingPolicy\x12\x0b\n\x03low\x18\x01 \x01(\x02\x12\x0c\n\x04high\x18\x02 \x01(\x02\x12\x17\n\x0f\x63onfident_share\x18\x03 \x01(\x02\x12\x13\n\x0b\x64\x61ily_bytes\x18\x04 \x01(\x03\x12\x14\n\x0c\x61udit_frames\x18\x05 \x01(\x05\"Y\n\x13\x44ownloadFileRequest\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x04\x12\x13\n\x0b\x62\x61se_sha256\x18\x04 \x01(\t\"%\n\x14\x44ownloadFileResponse\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\x32\x66\n\x11\x45nrollmentService\x12Q\n\x06\x45nroll\x12\".vendsight.protos.v1.EnrollRequest\x1a#.vendsight.protos.v1.EnrollResponse2\xe1\x04\n\rDeviceService\x12\x66\n\rUploadSamples\x12).vendsight.protos.v1.UploadSamplesRequest\x1a*.vendsight.protos.v1.UploadSamplesResponse\x12`\n\x0bUploadVisit\x12\'.vendsight.protos.v1.UploadVisitRequest\x1a(.vendsight.protos.v1.UploadVisitResponse\x12]\n\nGetAnswers\x12&.vendsight.protos.v1.GetAnswersRequest\x1a\'.vendsight.protos.v1.GetAnswersResponse\x12o\n\x10RenewCertificate\x12,.vendsight.protos.v1.RenewCertificateRequest\x1a-.vendsight.protos.v1.RenewCertificateResponse\x12O\n\x04Sync\x12 .vendsight.protos.v1.SyncRequest\x1a!.vendsight.protos.v1.SyncResponse(\x01\x30\x01\x12\x65\n\x0c\x44ownloadFile\x12(.vendsight.protos.v1.DownloadFileRequest\x1a).vendsight.protos.v1.DownloadFileResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,6 +35,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_UPLOADSAMPLESRESPONSE_REFUSEDENTRY']._loaded_options = None
   _globals['_UPLOADSAMPLESRESPONSE_REFUSEDENTRY']._serialized_options = b'8\001'
+  _globals['_GETANSWERSRESPONSE_LABELSENTRY']._loaded_options = None
+  _globals['_GETANSWERSRESPONSE_LABELSENTRY']._serialized_options = b'8\001'
   _globals['_COMPARISON_CONFIDENTENTRY']._loaded_options = None
   _globals['_COMPARISON_CONFIDENTENTRY']._serialized_options = b'8\001'
   _globals['_COMPARISON_LOSTENTRY']._loaded_options = None
@@ -55,36 +57,42 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EVIDENCE']._serialized_end=716
   _globals['_UPLOADVISITRESPONSE']._serialized_start=718
   _globals['_UPLOADVISITRESPONSE']._serialized_end=739
-  _globals['_RENEWCERTIFICATEREQUEST']._serialized_start=741
-  _globals['_RENEWCERTIFICATEREQUEST']._serialized_end=795
-  _globals['_RENEWCERTIFICATERESPONSE']._serialized_start=797
-  _globals['_RENEWCERTIFICATERESPONSE']._serialized_end=844
-  _globals['_DEVICESTATUS']._serialized_start=847
-  _globals['_DEVICESTATUS']._serialized_end=1301
-  _globals['_COMPARISON']._serialized_start=1304
-  _globals['_COMPARISON']._serialized_end=1670
-  _globals['_COMPARISON_CONFIDENTENTRY']._serialized_start=1577
-  _globals['_COMPARISON_CONFIDENTENTRY']._serialized_end=1625
-  _globals['_COMPARISON_LOSTENTRY']._serialized_start=1627
-  _globals['_COMPARISON_LOSTENTRY']._serialized_end=1670
-  _globals['_SYNCREQUEST']._serialized_start=1672
-  _globals['_SYNCREQUEST']._serialized_end=1736
-  _globals['_SYNCRESPONSE']._serialized_start=1739
-  _globals['_SYNCRESPONSE']._serialized_end=2061
-  _globals['_ENDORSEMENT']._serialized_start=2063
-  _globals['_ENDORSEMENT']._serialized_end=2108
-  _globals['_RELEASE']._serialized_start=2110
-  _globals['_RELEASE']._serialized_end=2194
-  _globals['_SIGNEDRELEASE']._serialized_start=2196
-  _globals['_SIGNEDRELEASE']._serialized_end=2247
-  _globals['_SAMPLINGPOLICY']._serialized_start=2249
-  _globals['_SAMPLINGPOLICY']._serialized_end=2360
-  _globals['_DOWNLOADFILEREQUEST']._serialized_start=2362
-  _globals['_DOWNLOADFILEREQUEST']._serialized_end=2451
-  _globals['_DOWNLOADFILERESPONSE']._serialized_start=2453
-  _globals['_DOWNLOADFILERESPONSE']._serialized_end=2490
-  _globals['_ENROLLMENTSERVICE']._serialized_start=2492
-  _globals['_ENROLLMENTSERVICE']._serialized_end=2594
-  _globals['_DEVICESERVICE']._serialized_start=2597
-  _globals['_DEVICESERVICE']._serialized_end=3111
+  _globals['_GETANSWERSREQUEST']._serialized_start=741
+  _globals['_GETANSWERSREQUEST']._serialized_end=780
+  _globals['_GETANSWERSRESPONSE']._serialized_start=783
+  _globals['_GETANSWERSRESPONSE']._serialized_end=947
+  _globals['_GETANSWERSRESPONSE_LABELSENTRY']._serialized_start=874
+  _globals['_GETANSWERSRESPONSE_LABELSENTRY']._serialized_end=947
+  _globals['_RENEWCERTIFICATEREQUEST']._serialized_start=949
+  _globals['_RENEWCERTIFICATEREQUEST']._serialized_end=1003
+  _globals['_RENEWCERTIFICATERESPONSE']._serialized_start=1005
+  _globals['_RENEWCERTIFICATERESPONSE']._serialized_end=1052
+  _globals['_DEVICESTATUS']._serialized_start=1055
+  _globals['_DEVICESTATUS']._serialized_end=1509
+  _globals['_COMPARISON']._serialized_start=1512
+  _globals['_COMPARISON']._serialized_end=1878
+  _globals['_COMPARISON_CONFIDENTENTRY']._serialized_start=1785
+  _globals['_COMPARISON_CONFIDENTENTRY']._serialized_end=1833
+  _globals['_COMPARISON_LOSTENTRY']._serialized_start=1835
+  _globals['_COMPARISON_LOSTENTRY']._serialized_end=1878
+  _globals['_SYNCREQUEST']._serialized_start=1880
+  _globals['_SYNCREQUEST']._serialized_end=1944
+  _globals['_SYNCRESPONSE']._serialized_start=1947
+  _globals['_SYNCRESPONSE']._serialized_end=2269
+  _globals['_ENDORSEMENT']._serialized_start=2271
+  _globals['_ENDORSEMENT']._serialized_end=2316
+  _globals['_RELEASE']._serialized_start=2318
+  _globals['_RELEASE']._serialized_end=2402
+  _globals['_SIGNEDRELEASE']._serialized_start=2404
+  _globals['_SIGNEDRELEASE']._serialized_end=2455
+  _globals['_SAMPLINGPOLICY']._serialized_start=2457
+  _globals['_SAMPLINGPOLICY']._serialized_end=2568
+  _globals['_DOWNLOADFILEREQUEST']._serialized_start=2570
+  _globals['_DOWNLOADFILEREQUEST']._serialized_end=2659
+  _globals['_DOWNLOADFILERESPONSE']._serialized_start=2661
+  _globals['_DOWNLOADFILERESPONSE']._serialized_end=2698
+  _globals['_ENROLLMENTSERVICE']._serialized_start=2700
+  _globals['_ENROLLMENTSERVICE']._serialized_end=2802
+  _globals['_DEVICESERVICE']._serialized_start=2805
+  _globals['_DEVICESERVICE']._serialized_end=3414
 # @@protoc_insertion_point(module_scope)

@@ -173,6 +173,58 @@ class UploadVisitResponse(google.protobuf.message.Message):
 global___UploadVisitResponse = UploadVisitResponse
 
 @typing.final
+class GetAnswersRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SAMPLE_IDS_FIELD_NUMBER: builtins.int
+    @property
+    def sample_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        sample_ids: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["sample_ids", b"sample_ids"]) -> None: ...
+
+global___GetAnswersRequest = GetAnswersRequest
+
+@typing.final
+class GetAnswersResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class LabelsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        @property
+        def value(self) -> vendsight.protos.v1.sample_pb2.Label: ...
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: vendsight.protos.v1.sample_pb2.Label | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    LABELS_FIELD_NUMBER: builtins.int
+    @property
+    def labels(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, vendsight.protos.v1.sample_pb2.Label]:
+        """By sample id. The teacher's labels are left out: a charge never rests on one."""
+
+    def __init__(
+        self,
+        *,
+        labels: collections.abc.Mapping[builtins.str, vendsight.protos.v1.sample_pb2.Label] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["labels", b"labels"]) -> None: ...
+
+global___GetAnswersResponse = GetAnswersResponse
+
+@typing.final
 class RenewCertificateRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -526,7 +578,7 @@ class DownloadFileRequest(google.protobuf.message.Message):
     BASE_SHA256_FIELD_NUMBER: builtins.int
     version: builtins.int
     name: builtins.str
-    """"manifest.json", "probe.npz" or one of the ONNX files."""
+    """"manifest.json", "probe.npz", "gallery.npz" or one of the ONNX files."""
     offset: builtins.int
     """Where a broken download goes on."""
     base_sha256: builtins.str

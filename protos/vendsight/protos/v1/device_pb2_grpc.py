@@ -123,6 +123,11 @@ class DeviceServiceStub(object):
                 request_serializer=vendsight_dot_protos_dot_v1_dot_device__pb2.UploadVisitRequest.SerializeToString,
                 response_deserializer=vendsight_dot_protos_dot_v1_dot_device__pb2.UploadVisitResponse.FromString,
                 _registered_method=True)
+        self.GetAnswers = channel.unary_unary(
+                '/vendsight.protos.v1.DeviceService/GetAnswers',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_device__pb2.GetAnswersRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_device__pb2.GetAnswersResponse.FromString,
+                _registered_method=True)
         self.RenewCertificate = channel.unary_unary(
                 '/vendsight.protos.v1.DeviceService/RenewCertificate',
                 request_serializer=vendsight_dot_protos_dot_v1_dot_device__pb2.RenewCertificateRequest.SerializeToString,
@@ -154,6 +159,13 @@ class DeviceServiceServicer(object):
 
     def UploadVisit(self, request, context):
         """Stores one visit, once however often it is sent.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetAnswers(self, request, context):
+        """Gives what people have said of these samples of the device's own, at most 1,000.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -192,6 +204,11 @@ def add_DeviceServiceServicer_to_server(servicer, server):
                     servicer.UploadVisit,
                     request_deserializer=vendsight_dot_protos_dot_v1_dot_device__pb2.UploadVisitRequest.FromString,
                     response_serializer=vendsight_dot_protos_dot_v1_dot_device__pb2.UploadVisitResponse.SerializeToString,
+            ),
+            'GetAnswers': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetAnswers,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_device__pb2.GetAnswersRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_device__pb2.GetAnswersResponse.SerializeToString,
             ),
             'RenewCertificate': grpc.unary_unary_rpc_method_handler(
                     servicer.RenewCertificate,
@@ -265,6 +282,33 @@ class DeviceService(object):
             '/vendsight.protos.v1.DeviceService/UploadVisit',
             vendsight_dot_protos_dot_v1_dot_device__pb2.UploadVisitRequest.SerializeToString,
             vendsight_dot_protos_dot_v1_dot_device__pb2.UploadVisitResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetAnswers(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.DeviceService/GetAnswers',
+            vendsight_dot_protos_dot_v1_dot_device__pb2.GetAnswersRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_device__pb2.GetAnswersResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -73,6 +73,12 @@ class DeviceServiceStub:
     ]
     """Stores one visit, once however often it is sent."""
 
+    GetAnswers: grpc.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.device_pb2.GetAnswersRequest,
+        vendsight.protos.v1.device_pb2.GetAnswersResponse,
+    ]
+    """Gives what people have said of these samples of the device's own, at most 1,000."""
+
     RenewCertificate: grpc.UnaryUnaryMultiCallable[
         vendsight.protos.v1.device_pb2.RenewCertificateRequest,
         vendsight.protos.v1.device_pb2.RenewCertificateResponse,
@@ -107,6 +113,12 @@ class DeviceServiceAsyncStub:
         vendsight.protos.v1.device_pb2.UploadVisitResponse,
     ]
     """Stores one visit, once however often it is sent."""
+
+    GetAnswers: grpc.aio.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.device_pb2.GetAnswersRequest,
+        vendsight.protos.v1.device_pb2.GetAnswersResponse,
+    ]
+    """Gives what people have said of these samples of the device's own, at most 1,000."""
 
     RenewCertificate: grpc.aio.UnaryUnaryMultiCallable[
         vendsight.protos.v1.device_pb2.RenewCertificateRequest,
@@ -146,6 +158,14 @@ class DeviceServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[vendsight.protos.v1.device_pb2.UploadVisitResponse, collections.abc.Awaitable[vendsight.protos.v1.device_pb2.UploadVisitResponse]]:
         """Stores one visit, once however often it is sent."""
+
+    @abc.abstractmethod
+    def GetAnswers(
+        self,
+        request: vendsight.protos.v1.device_pb2.GetAnswersRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[vendsight.protos.v1.device_pb2.GetAnswersResponse, collections.abc.Awaitable[vendsight.protos.v1.device_pb2.GetAnswersResponse]]:
+        """Gives what people have said of these samples of the device's own, at most 1,000."""
 
     @abc.abstractmethod
     def RenewCertificate(

@@ -1426,18 +1426,22 @@ class StoredEvidence(google.protobuf.message.Message):
     CAMERA_FIELD_NUMBER: builtins.int
     AFTER_FIELD_NUMBER: builtins.int
     SAMPLE_FIELD_NUMBER: builtins.int
+    SAMPLE_ID_FIELD_NUMBER: builtins.int
     camera: builtins.str
     after: builtins.bool
     sample: builtins.int
     """A sample's number."""
+    sample_id: builtins.str
+    """The id that the basket's places know it by."""
     def __init__(
         self,
         *,
         camera: builtins.str = ...,
         after: builtins.bool = ...,
         sample: builtins.int = ...,
+        sample_id: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["after", b"after", "camera", b"camera", "sample", b"sample"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after", b"after", "camera", b"camera", "sample", b"sample", "sample_id", b"sample_id"]) -> None: ...
 
 global___StoredEvidence = StoredEvidence
 

@@ -121,6 +121,7 @@ class Sample(google.protobuf.message.Message):
     WORTH_FIELD_NUMBER: builtins.int
     ARRIVED_FIELD_NUMBER: builtins.int
     WHOLE_FRAME_FIELD_NUMBER: builtins.int
+    ON_SHELF_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Made on the device, at most 64 characters. A device's id is stored once, however often it is sent."""
     version: builtins.int
@@ -130,7 +131,7 @@ class Sample(google.protobuf.message.Message):
     frame_width: builtins.int
     frame_height: builtins.int
     jpeg: builtins.bytes
-    """At the detector's scale, not the camera's. At most 1 MiB and 2048 x 2048 pixels."""
+    """At the detector's scale, or larger where a person must read it. At most 1 MiB and 2048 x 2048 pixels."""
     family: builtins.int
     """Counts up in time on each device. Near-duplicates share a number, and so a side of the held-out split."""
     worth: builtins.float
@@ -139,6 +140,8 @@ class Sample(google.protobuf.message.Message):
     """Its place has mostly looked otherwise, so it came as a product does."""
     whole_frame: builtins.bool
     """An audit frame: `crop` is the whole frame, `neighbours` are its detections, and `detection` is absent."""
+    on_shelf: builtins.bool
+    """A doubtful object that is still for sale. A person's label goes back to the cabinet and names it."""
     @property
     def captured_at(self) -> google.protobuf.timestamp_pb2.Timestamp:
         """By the device's clock, which may be wrong."""
@@ -170,9 +173,10 @@ class Sample(google.protobuf.message.Message):
         worth: builtins.float = ...,
         arrived: builtins.bool = ...,
         whole_frame: builtins.bool = ...,
+        on_shelf: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["captured_at", b"captured_at", "crop", b"crop", "detection", b"detection"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["arrived", b"arrived", "captured_at", b"captured_at", "crop", b"crop", "detection", b"detection", "family", b"family", "frame", b"frame", "frame_height", b"frame_height", "frame_width", b"frame_width", "id", b"id", "jpeg", b"jpeg", "neighbours", b"neighbours", "version", b"version", "whole_frame", b"whole_frame", "worth", b"worth"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["arrived", b"arrived", "captured_at", b"captured_at", "crop", b"crop", "detection", b"detection", "family", b"family", "frame", b"frame", "frame_height", b"frame_height", "frame_width", b"frame_width", "id", b"id", "jpeg", b"jpeg", "neighbours", b"neighbours", "on_shelf", b"on_shelf", "version", b"version", "whole_frame", b"whole_frame", "worth", b"worth"]) -> None: ...
 
 global___Sample = Sample
 

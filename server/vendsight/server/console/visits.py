@@ -7,8 +7,8 @@ from pydantic import Field
 
 from vendsight.core.errors import InputError
 from vendsight.protos.v1 import sample_pb2 as pb
-from vendsight.protos.v1.basket_pb2 import Line
-from vendsight.protos.v1.operator_pb2 import ListVisitsRequest
+from vendsight.protos.v1.basket_pb2 import Line, Place
+from vendsight.protos.v1.operator_pb2 import ListVisitsRequest, StoredEvidence, Visit
 from vendsight.server.console.review import Number
 from vendsight.server.console.visitor import Anyone, go
 from vendsight.server.store.products import all_products
@@ -29,7 +29,24 @@ def visits(visitor: Anyone, everything: bool = False, after: str = "") -> Respon
 def visit(visitor: Anyone, number: Number) -> Response:
     with visitor.home.database.read() as connection:
         products = sorted(all_products(connection), key=lambda product: product.name.casefold())
-    return visitor.page("visit.html", visit=visitor.home.visits.get(number), products=products, no_product=_NO_PRODUCT)
+    found = visitor.home.visits.get(number)
+    shown, left_out = _places(found)
+    return visitor.page(
+        "visit.html", visit=found, shown=shown, left_out=left_out, products=products, no_product=_NO_PRODUCT
+    )
+
+
+def _places(visit: Visit) -> tuple[list[tuple[Place, list[StoredEvidence]]], list[Place]]:
+    """The places that have pictures, in the cabinet's order, and those that have none."""
+    pictures, shown, left_out = {item.sample_id: item for item in visit.evidence}, [], []
+    for place in visit.basket.places:
+        if own := [pictures.pop(key) for key in (place.before_id, place.after_id) if key in pictures]:
+            shown.append((place, own))
+        else:
+            left_out.append(place)
+    if pictures:  # from an agent that lists no places
+        shown.append((Place(), list(pictures.values())))
+    return shown, left_out
 
 
 @router.post("/visits/{number}")
@@ -42,7 +59,8 @@ def correct(
     shows: Annotated[list[str] | None, Form()] = None,
 ) -> Response:
     """`shows` has an answer, perhaps empty, for each piece of evidence in turn."""
-    evidence, shows = visitor.home.visits.get(number).evidence, shows or []
+    evidence = [item for _, pictures in _places(visitor.home.visits.get(number))[0] for item in pictures]
+    shows = shows or []
     if not len(product) == len(taken) == len(added) or len(shows) not in (0, len(evidence)):
         raise InputError("the form is incomplete; load the page again")
     if any(not name and (gone or come) for name, gone, come in zip(product, taken, added, strict=True)):

@@ -35,6 +35,9 @@ class DeviceService(device_pb2_grpc.DeviceServiceServicer):
         self._home.visits.add(caller.get().id, request)
         return pb.UploadVisitResponse()
 
+    def GetAnswers(self, request: pb.GetAnswersRequest, context: Any) -> pb.GetAnswersResponse:
+        return pb.GetAnswersResponse(labels=self._home.labels.answers(caller.get().id, request.sample_ids))
+
     def RenewCertificate(self, request: pb.RenewCertificateRequest, context: Any) -> pb.RenewCertificateResponse:
         return pb.RenewCertificateResponse(
             certificate=self._home.devices.renew(caller.get(), request.certificate_request)

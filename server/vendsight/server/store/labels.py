@@ -1,7 +1,7 @@
 """People's labels, the queue that asks for them, and the draw of labelled samples for a round."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, func, insert, select, update
@@ -16,6 +16,7 @@ from vendsight.server.store.samples import LISTING, to_stored
 from vendsight.server.store.schema import QUEUED, TEACHING, labels, products, samples
 
 _MOST_IN_GROUP = 24  # as many as can be checked at a glance
+_MOST_ASKED = 1000
 
 
 class Labels:
@@ -27,6 +28,16 @@ class Labels:
             raise InputError(f"a call labels from 1 to {PAGE} samples")
         with self._database.write() as connection:
             review(connection, answers, author)
+
+    def answers(self, device_id: str, sample_ids: Sequence[str]) -> dict[str, pb.Label]:
+        """What people have said of a device's samples, without who said it."""
+        if len(sample_ids) > _MOST_ASKED:
+            raise InputError(f"a call asks about at most {_MOST_ASKED} samples")
+        asked = samples.c.id.in_([key for key in sample_ids if key.isprintable()])
+        with self._database.read() as connection:
+            rows = connection.execute(LISTING.where(samples.c.device_id == device_id, asked, samples.c.reviewed))
+            given = {row.id: pb.Label.FromString(row.label_details) for row in rows}
+        return {key: pb.Label(kind=label.kind, name=label.name) for key, label in given.items()}
 
     def queue(self, limit: int) -> list[ReviewGroup]:
         """Groups in the order of their best sample. `limit` samples are taken, with their look-alikes."""

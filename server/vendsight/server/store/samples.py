@@ -17,7 +17,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from vendsight.core.errors import InputError, NotFoundError
 from vendsight.protos.v1.device_pb2 import UploadSamplesResponse
 from vendsight.protos.v1.operator_pb2 import ListSamplesResponse
-from vendsight.protos.v1.sample_pb2 import Detection, Label, Sample, StoredSample, Suggestion
+from vendsight.protos.v1.sample_pb2 import Label, Sample, StoredSample, Suggestion
 from vendsight.server.store.database import PAGE, Database, read_page
 from vendsight.server.store.sample_rules import check_sample, is_held_out
 from vendsight.server.store.schema import crops, devices, labels, samples
@@ -112,9 +112,8 @@ class Samples:
                 yield [to_stored(row, by_number[row.number]) for row in fit]
 
 
-def insert_samples(connection: Connection, device_id: str, batch: Sequence[Sample]) -> dict[str, int]:
-    """The numbers, by id, of those that were not there yet."""
-    return {row.id: row.number for row in _insert(connection, [_row(device_id, sample) for sample in batch])}
+def insert_samples(connection: Connection, device_id: str, batch: Sequence[Sample]) -> None:
+    _insert(connection, [_row(device_id, sample) for sample in batch])
 
 
 def _row(device_id: str, sample: Sample) -> _Row:
@@ -129,12 +128,12 @@ def _row(device_id: str, sample: Sample) -> _Row:
         "teaches": False,
         "reviewed": False,
         "worth": sample.worth or 0.5,
-        "group_name": f"frame-{sample.id}" if sample.whole_frame else _first_group(sample.detection),
+        "group_name": _first_group(sample),
         "lot": random.getrandbits(31),
     }, jpeg
 
 
-def _insert(connection: Connection, rows: list[_Row]) -> list[Row[Any]]:
+def _insert(connection: Connection, rows: list[_Row]) -> None:
     jpegs = {(values["device_id"], values["id"]): jpeg for values, jpeg in rows}
     added = list(connection.execute(_ADDING[connection.dialect.name], [values for values, _ in rows])) if rows else []
     if added:
@@ -143,11 +142,13 @@ def _insert(connection: Connection, rows: list[_Row]) -> list[Row[Any]]:
         )
         counts = sorted(Counter(row[0] for row in added).items())  # in one order, or two replicas could deadlock
         connection.execute(_COUNTING, [{"device": device, "more": count} for device, count in counts])
-    return added
 
 
-def _first_group(detection: Detection) -> str:
+def _first_group(sample: Sample) -> str:
     """Until the teacher knows better. Faint detections are mostly background, and strong ones the product."""
+    if sample.whole_frame or sample.on_shelf:  # a charge rests on the second, so it is looked at by itself
+        return f"{'frame' if sample.whole_frame else 'shelf'}-{sample.id}"
+    detection = sample.detection
     return f"seen-{zlib.crc32(detection.name.encode()):x}-{int(detection.confidence >= 0.5)}"
 
 

@@ -54,6 +54,8 @@ class Teacher:
                 if (label := _label_of(said)) != to_stored(row).label:
                     given[row.number] = label if label.kind else None
                 queued = {"group_name": said.group or row.group_name, "worth": said.worth}
+                if pb.Sample.FromString(row.details).on_shelf:  # its cabinet waits for a person, not for the teacher
+                    queued = {"group_name": row.group_name, "worth": row.worth}
                 changes[row.number] = {"suggestion": said.SerializeToString(), **queued}
             set_labels(connection, given)
             update_samples(connection, changes)

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from sqlalchemy import Connection, Row, insert, select, update
+from sqlalchemy import Connection, Row, exists, insert, select, update
 
 from vendsight.core.errors import InputError, NotFoundError
 from vendsight.protos.v1 import operator_pb2 as pb
-from vendsight.protos.v1.basket_pb2 import VISIT_KIND_SALE, Basket, Line, VisitKind
+from vendsight.protos.v1.basket_pb2 import VISIT_KIND_SALE, VISIT_KIND_UNATTENDED, Basket, Line, VisitKind
 from vendsight.protos.v1.device_pb2 import UploadVisitRequest
 from vendsight.server.store.database import Database, read_page
 from vendsight.server.store.devices import find_device
@@ -18,7 +18,7 @@ from vendsight.server.store.labels import review
 from vendsight.server.store.products import find_product
 from vendsight.server.store.sample_rules import check_id, check_sample
 from vendsight.server.store.samples import insert_samples
-from vendsight.server.store.schema import devices, evidence, feed, visits
+from vendsight.server.store.schema import devices, evidence, feed, samples, visits
 from vendsight.server.store.times import timestamp
 
 _MAX_BASKET_BYTES, _MOST_EVIDENCE, _MOST_OF_A_PRODUCT = 256 << 10, 64, 10_000
@@ -43,21 +43,30 @@ class Visits:
             with suppress(InputError):
                 check_sample(item.sample)
                 crops[item.sample.id] = item
+        is_attended = basket.kind != VISIT_KIND_UNATTENDED
         with self._database.write() as connection:
             if connection.scalar(select(visits.c.number).filter_by(device_id=device_id, id=upload.id)):
                 return
             row = {"device_id": device_id, "id": upload.id, "basket": basket.SerializeToString(), "revision": 0}
-            adding = insert(visits).values(**row, received_at=time.time(), needs_review=bool(basket.marks))
+            adding = insert(visits).values(
+                **row, received_at=time.time(), needs_review=is_attended and bool(basket.marks)
+            )
             number = connection.execute(adding.returning(visits.c.number)).scalar_one()
-            for key, sample in insert_samples(connection, device_id, [item.sample for item in crops.values()]).items():
+            insert_samples(connection, device_id, [item.sample for item in crops.values()])
+            # A question about an object that arrived may have come first, by itself.
+            unlinked = ~exists().where(evidence.c.sample == samples.c.number)
+            stored = select(samples.c.id, samples.c.number).where(samples.c.id.in_(crops), unlinked)
+            for key, sample in connection.execute(stored.where(samples.c.device_id == device_id)).all():
                 link = {"camera": crops[key].camera[:100].replace("\0", ""), "after": crops[key].after}
                 connection.execute(insert(evidence).values(visit=number, sample=sample, **link))
-            if not basket.marks:
+            if is_attended and not basket.marks:
                 _publish(connection, number)
 
     def correct(self, request: pb.CorrectVisitRequest, author: str) -> pb.Visit:
         with self._database.write() as connection:
             visit = read_visit(connection, request.number)
+            if visit.basket.kind == VISIT_KIND_UNATTENDED:
+                raise InputError("a change with no visit open is only a record; there is nothing to settle")
             if request.confirm and request.lines:
                 raise InputError("either confirm the lines, or give new ones")
             if strays := request.labels.keys() - {item.sample for item in visit.evidence}:
@@ -138,6 +147,7 @@ def _to_wire(connection: Connection, rows: list[Row[Any]]) -> list[pb.Visit]:
         )
         for row in rows
     }
-    for item in connection.execute(select(evidence).where(evidence.c.visit.in_(listed)).order_by(evidence.c.sample)):
-        listed[item.visit].evidence.add(camera=item.camera, after=item.after, sample=item.sample)
+    linked = select(evidence, samples.c.id).join(samples).where(evidence.c.visit.in_(listed))
+    for item in connection.execute(linked.order_by(evidence.c.sample)):
+        listed[item.visit].evidence.add(camera=item.camera, after=item.after, sample=item.sample, sample_id=item.id)
     return list(listed.values())

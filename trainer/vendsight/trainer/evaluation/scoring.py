@@ -41,12 +41,13 @@ class Evaluation:
     exact_frames: float
     images: int
     classes: list[ClassScore]
+    unseen: dict[str, Any] | None = None  # from `train`: the same figures on poses that training did not show
 
     def headline(self) -> dict[str, float]:
         return {"map50_95": self.map50_95, "map50": self.map50, "exact_frames": self.exact_frames}
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return {key: value for key, value in asdict(self).items() if value is not None}
 
 
 def weakest_first(*evaluations: Evaluation) -> list[str]:

@@ -1,6 +1,7 @@
 """The named architectures: a stock Ultralytics layout and the papers' changes to it."""
 
 import re
+from pathlib import Path
 from typing import Any, Literal
 
 import yaml
@@ -10,7 +11,8 @@ from vendsight.core.errors import InputError, describe_invalid
 from vendsight.core.nms import Suppression
 from vendsight.trainer.models.stock import CONFIGS
 
-DEFAULT = "yolo11-n"
+DEFAULT = "yolo11-mobile"  # the only one whose pretrained weights Hugging Face has
+FROM_SCRATCH = "yolo11-n"
 
 
 class Switches(BaseModel):
@@ -36,6 +38,7 @@ class Architecture(BaseModel):
     name: str
     layout: dict[str, Any]  # in Ultralytics' model format
     switches: Switches = Switches()
+    backbone: Literal["layout", "mobilenetv4"] = "layout"
     pretrained: str | None = None  # the Ultralytics checkpoint that fits it best
     built_for: int | None = None  # classes; it sets the class branch's width, which must outlast new products
 
@@ -59,6 +62,7 @@ _STOCK = {
     r"yolov10-?([nsmblx])": ("v10/yolov10{}.yaml", "yolov10{}.pt"),
     r"yolo26-?([nsmlx])": ("26/yolo26.yaml", "yolo26{}.pt"),
 }
+_MOBILE = "yolo11-mobile"
 _LAYOUT_FREE = {"loss", "nms"}
 
 
@@ -66,17 +70,22 @@ def named(name: str) -> Architecture:
     """The architecture for a name such as `wca-det-n`, `yolov8s` or `yolo11-retail-n:attention=se,fuse=off`."""
     base, _, options = name.lower().partition(":")
     changes = dict(option.partition("=")[::2] for option in options.split(",") if option)
+    pretrained: str | None
     if (match := re.fullmatch(r"(.+?)-?(n|s|m|l|x|paper)", base)) and match[1] in _FAMILIES:
         family, scale = match.groups()
         layout, pretrained = _yolo11(scale), f"yolo11{'s' if scale == 'paper' else scale}.pt"
         changes = _FAMILIES[family] | changes
     else:
-        layout, pretrained = _stock(base)
+        layout, pretrained = (_mobile(), None) if base == _MOBILE else _stock(base)
         if changes.keys() - _LAYOUT_FREE:
             raise InputError(f"{name}: only `loss` and `nms` can be switched on {base}; the rest need YOLO11")
     try:
         return Architecture(
-            name=name.lower(), layout=layout, switches=Switches.model_validate(changes), pretrained=pretrained
+            name=name.lower(),
+            layout=layout,
+            switches=Switches.model_validate(changes),
+            backbone="mobilenetv4" if base == _MOBILE else "layout",
+            pretrained=pretrained,
         )
     except ValidationError as error:
         raise InputError(f"{name}: {describe_invalid(error)}") from None
@@ -84,6 +93,10 @@ def named(name: str) -> Architecture:
 
 def _layout(file: str, scale: str) -> dict[str, Any]:
     return yaml.safe_load((CONFIGS / file).read_text(encoding="utf-8")) | {"scale": scale}
+
+
+def _mobile() -> dict[str, Any]:
+    return yaml.safe_load(Path(__file__).with_name("mobile.yaml").read_text(encoding="utf-8"))
 
 
 def _yolo11(scale: str) -> dict[str, Any]:
@@ -98,6 +111,6 @@ def _stock(name: str) -> tuple[dict[str, Any], str]:
         if match := re.fullmatch(pattern, name):
             return _layout(file.format(match[1]), match[1]), pretrained.format(match[1])
     raise InputError(
-        f"unknown architecture {name!r}. Take one of {', '.join(_FAMILIES)} with a scale (-n, -s or -paper), "
-        "or a stock model such as yolov5su, yolov8s, yolov9t, yolov10s or yolo26n"
+        f"unknown architecture {name!r}. Take {_MOBILE}, one of {', '.join(_FAMILIES)} with a scale "
+        "(-n, -s or -paper), or a stock model such as yolov5su, yolov8s, yolov9t, yolov10s or yolo26n"
     )

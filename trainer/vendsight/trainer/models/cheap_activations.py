@@ -33,6 +33,8 @@ def cheapen(model: onnx.ModelProto, inputs: Sequence[Image]) -> None:
         and (layer := re.search(r"/model\.(\d+)/", conv.name))
         and int(layer[1]) < _LAYERS
     ]
+    if not silus:
+        return
     samples = _sample(model, [conv.output[0] for conv, *_ in silus], inputs)
     for (conv, sigmoid, mul), values in zip(silus, samples, strict=True):
         gain, shift, scale, offset = _fit(values)

@@ -26,6 +26,9 @@ from vendsight.trainer.evaluation.thresholds import choose_thresholds
 from vendsight.trainer.models.checkpoint import from_checkpoint
 from vendsight.trainer.models.int8 import add_int8
 from vendsight.trainer.models.network import Network
+from vendsight.trainer.recognition.calibration import detector_confidence
+from vendsight.trainer.recognition.naming import Naming
+from vendsight.trainer.scenes.library import Library
 from vendsight.trainer.scenes.scene import Scene
 
 _PROBE_SIDE = 1280  # at most
@@ -54,10 +57,11 @@ def export_bundle(
     field: Iterable[Scene] = (),
     parent: str | None = None,
     int8: bool = False,
+    naming: Naming | None = None,
 ) -> list[Evaluation]:
     """Write the bundle, and return its scores on `validation` and on `field` if given. Their class ids index `names`.
 
-    Thresholds and weak classes are chosen on both together.
+    Thresholds, certainty and weak classes are chosen on both together.
     """
     bundle.check_output(folder)
     probe_scene = max((scene for scene, _ in zip(validation(), range(8), strict=False)), key=lambda s: len(s.xyxy))
@@ -65,7 +69,8 @@ def export_bundle(
         manifest = write_files(network, imgsz, draft, probe_scene.image)
         detector = Detector.load(draft, "cpu")
         sets = [outcomes for scenes in (validation(), field) if (outcomes := observe(detector, scenes))]
-        thresholds = choose_thresholds([outcome for outcomes in sets for outcome in outcomes], len(network.names))
+        together = [outcome for outcomes in sets for outcome in outcomes]
+        thresholds = choose_thresholds(together, len(network.names))
         scores = [score(outcomes, names, thresholds) for outcomes in sets]
         measured = {
             "thresholds": [round(float(value), 3) for value in thresholds],
@@ -76,6 +81,7 @@ def export_bundle(
             },
             "parent": parent,
         }
+        manifest = (naming or Naming()).write(draft, manifest, detector_confidence(together))
         manifest.model_copy(update=measured).save(draft)
         if int8:
             add_int8(draft, [validation], names)
@@ -83,14 +89,18 @@ def export_bundle(
 
 
 def export_checkpoint(
-    weights: Path, dataset: Dataset, folder: Path, imgsz: int | None, progress: Progress
+    weights: Path, dataset: Dataset, folder: Path, imgsz: int | None, recogniser: bool, progress: Progress
 ) -> Evaluation:
     bundle.check_output(folder)
     network, trained_at = from_checkpoint(weights)
     dataset, stride = dataset.matched_to(network.names), max(network.strides)
     validation = partial(load_scenes, dataset.for_scoring(), progress)
     imgsz = -(-trained_at // stride) * stride if imgsz is None else imgsz  # Ultralytics rounds up too
-    return export_bundle(network, imgsz, folder, validation, dataset.names, int8=True)[0]
+    check_imgsz(imgsz, stride)
+    library = Library(dataset.splits.get("train") or dataset.for_scoring(), imgsz, stride, progress)
+    library.showings = [showing for showing in library.showings if showing.class_id < len(network.names)]
+    naming = Naming.learn(library, dataset.names, recogniser, progress)
+    return export_bundle(network, imgsz, folder, validation, dataset.names, int8=True, naming=naming)[0]
 
 
 def check_imgsz(imgsz: int, stride: int) -> None:

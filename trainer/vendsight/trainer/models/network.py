@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from vendsight.core.errors import InputError
-from vendsight.trainer.models import attention
+from vendsight.trainer.models import attention, mobile
 from vendsight.trainer.models.architecture import Architecture
 from vendsight.trainer.models.fusing import fuse_blocks
 from vendsight.trainer.models.sampling import CARAFE, FuseModule, MFENet
@@ -53,6 +53,8 @@ class Network(nn.Module):
         self.backbone_layers = len(architecture.layout["backbone"])
         self._takes_bytes = False
         self._routes: list[Any] = [layer.f for layer in self.model]
+        if architecture.backbone == "mobilenetv4":
+            mobile.put_backbone(self.model)
         self._apply_switches()
         self.strides = [_PROBE_SIDE // level.shape[2] for level in self.levels(self._dry_run())]
         self._initialise()

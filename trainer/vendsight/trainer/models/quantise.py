@@ -41,7 +41,7 @@ def write_int8(folder: Path, name: str, inputs: Sequence[Image], manner: Manner)
     else:  # ONNX Runtime is fast only if the layers between convolutions stay in integers too
         kinds = ["Conv", *_BETWEEN_CONVOLUTIONS]
         kept = last + first * careful
-    with _hushed():
+    with hushed():
         quantization.quantize_static(
             model,
             folder / name,
@@ -63,7 +63,7 @@ class _Inputs:
 
 
 @contextmanager
-def _hushed() -> Iterator[None]:
+def hushed() -> Iterator[None]:
     """The quantiser gives advice through the root logger."""
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)

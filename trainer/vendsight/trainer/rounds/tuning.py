@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
 
+from vendsight.core.bundle import Bundle
 from vendsight.core.detector import Detector
 from vendsight.core.drawing import side_by_side
 from vendsight.core.images import write_jpeg
@@ -17,6 +18,7 @@ from vendsight.trainer.models.checkpoint import from_bundle, grown
 from vendsight.trainer.models.export import export_bundle
 from vendsight.trainer.models.int8 import add_int8
 from vendsight.trainer.models.network import Network
+from vendsight.trainer.recognition.naming import Naming
 from vendsight.trainer.rounds import gate
 from vendsight.trainer.rounds.composer import RoundBatches
 from vendsight.trainer.rounds.evidence import Record, examine, mark_base
@@ -96,6 +98,10 @@ class _Round:
             self._published = mark_base(Detector.load(workspace.file("baseline"), "cpu"), self._base(), names)
         self._library, self._network = material.library(), grown(from_bundle(material.incumbent), names)
         self._weak = self.new + manifest.weak_classes
+        # Base validation may repeat training's poses, so what the published version measured without them is the floor.
+        least = Bundle.open(workspace.file("baseline")).manifest.certainty.confidence
+        naming = Naming.inherit(material.incumbent, material.views_of(self.new, samples))
+        self._naming = replace(naming, least_confidence=least)
         self.seconds: dict[str, float] = {}
 
     def attempt(self, recipe: Recipe, steps: int, task: str) -> _Attempt:
@@ -119,9 +125,8 @@ class _Round:
 
     def _judge(self, network: Network, layers: str) -> _Attempt:
         folder, incumbent, names = self._workspace.file(layers), self._material.incumbent, self._material.names
-        export_bundle(
-            network, incumbent.manifest.imgsz, folder, self._base, names, self._trial.truths(), incumbent.sha256
-        )
+        imgsz, field = incumbent.manifest.imgsz, self._trial.truths()
+        export_bundle(network, imgsz, folder, self._base, names, field, incumbent.sha256, naming=self._naming)
         detector = Detector.load(folder, "cpu")
         verdict = self._verdict(record := examine(detector, self._trial, self._base(), names))
         verdict.layers = layers

@@ -6,20 +6,24 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from vendsight.core.arrays import Array, Size
+from vendsight.core.arrays import Array, Image, Size
+from vendsight.core.images import size_of
 from vendsight.core.letterbox import GREY
 from vendsight.trainer.scenes import handling, lighting, weak
 from vendsight.trainer.scenes.canvas import Canvas, Piece, pose
 from vendsight.trainer.scenes.clutter import Clutter
+from vendsight.trainer.scenes.crowd import add_to_crowd
 from vendsight.trainer.scenes.library import Library
 from vendsight.trainer.scenes.scene import Scene
 
 _TRIES = 6  # places tried for each product
+_MOST_IN_CROWD = 60
 
 
 @dataclass(frozen=True)
 class Augmentation:
     compose: float = 0  # share of scenes composed from cut-outs
+    crowded: bool = False  # composed scenes are packed tight, mostly on the bare shelf, and seen askew
     mosaic: float = 0
     mixup: float = 0
     scale: float = 0.25  # sizes vary by this share, each way
@@ -40,9 +44,7 @@ class Augmenter:
         """`plain` leaves out mosaic and mixup, as the last epochs of some recipes do."""
         settings = self.augmentation
         if rng.random() < settings.compose and len(self.library.classes):
-            canvas = Canvas(self.clutter.backdrop(rng, size_wh))
-            self.scatter(rng, canvas, int(rng.integers(self.library.crowd // 2, self.library.crowd + 4)))
-            scene = canvas.scene()
+            scene = self._crowded(rng, entry, size_wh) if settings.crowded else self._scattered(rng, size_wh)
         elif not plain and rng.random() < settings.mosaic:
             scene = self._mosaic(rng, entry, size_wh)
             if rng.random() < settings.mixup:
@@ -81,6 +83,24 @@ class Augmenter:
                     canvas.paste(piece, matrix)
                     break
 
+    def _scattered(self, rng: np.random.Generator, size_wh: Size) -> Scene:
+        canvas = Canvas(self.clutter.backdrop(rng, size_wh))
+        self.scatter(rng, canvas, int(rng.integers(self.library.crowd // 2, self.library.crowd + 4)))
+        return canvas.scene()
+
+    def _crowded(self, rng: np.random.Generator, entry: int, size_wh: Size) -> Scene:
+        library, kind = self.library, rng.random()
+        if kind < 0.2:
+            canvas = Canvas.over(self.moved(rng, self._photograph(entry), size_wh))
+        elif kind < 0.65:
+            canvas = Canvas(_reframed(rng, library.shelf, size_wh))
+        else:
+            canvas = Canvas(self.clutter.backdrop(rng, size_wh))
+        zoom, room = self._zoom(rng), np.prod(size_wh) / library.usual_side**2
+        for _ in range(min(int(room * rng.uniform(0.22, 0.55) / zoom**2) + 1, _MOST_IN_CROWD)):
+            add_to_crowd(rng, canvas, library.product(rng, self.multiplier), zoom, library.usual_side)
+        return canvas.scene()
+
     def _photograph(self, entry: int) -> Scene:
         index, variant = self.entries[entry]
         scene = self.library.scene(index)
@@ -109,9 +129,15 @@ class Augmenter:
         return 1 + self.augmentation.scale * rng.uniform(-1, 1)
 
     def _turn(self, rng: np.random.Generator, quarters: bool) -> float:
-        if not self.augmentation.turns:
+        if not self.augmentation.turns or (self.augmentation.crowded and rng.random() < 0.6):
             return 0
         return 180 * int(rng.integers(2)) + (90 if quarters and rng.random() < 0.25 else 0)
+
+
+def _reframed(rng: np.random.Generator, image: Image, size_wh: Size) -> Image:
+    centre = np.multiply(size_wh, rng.uniform(0.35, 0.65, 2))
+    matrix = pose(size_of(image), centre, rng.uniform(0.8, 1.4), rng.normal(0, 5), rng.random() < 0.5)
+    return cv2.warpAffine(image, matrix, size_wh, borderMode=cv2.BORDER_REFLECT)
 
 
 def _grey(size_wh: Size) -> Canvas:

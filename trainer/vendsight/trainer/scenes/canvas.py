@@ -23,6 +23,7 @@ class Piece:
     class_id: int | None = None  # None for background
     has_margin: bool = False  # opaque beyond the outline, where unlabelled neighbours may lie
     rough: bool = False
+    sharp: Array | None = None  # `bgra` with more pixels, for pasting it larger than it was photographed
 
     @property
     def size(self) -> Size:
@@ -60,7 +61,7 @@ class Canvas:
         self.image = backdrop
         self.size = size_of(backdrop)
         self._ignore = np.zeros(backdrop.shape[:2], np.uint8)
-        self._xyxy = np.zeros((0, 4))
+        self.xyxy = np.zeros((0, 4))
         self._class_ids: list[int] = []
         self._rough: list[bool] = []
 
@@ -74,15 +75,15 @@ class Canvas:
             canvas._label(xyxy, class_id, rough=False)
         return canvas
 
-    def has_room(self, piece: Piece, matrix: Array) -> bool:
+    def has_room(self, piece: Piece, matrix: Array, most_hidden: float = _MOST_HIDDEN) -> bool:
         """Whether a product would stay in view, and leave the others in view."""
         box = bounds(piece.outline, matrix)[None]
         if boxes.share_inside(box, np.array([[0, 0, *self.size]]))[0, 0] < _LEAST_ON_CANVAS:
             return False
         cover = self._extent(piece, matrix)[None] if piece.has_margin else box
         return (
-            boxes.share_inside(self._xyxy, cover).max(initial=0) <= _MOST_HIDDEN
-            and boxes.share_inside(box, self._xyxy).sum() <= _MOST_HIDDEN
+            boxes.share_inside(self.xyxy, cover).max(initial=0) <= most_hidden
+            and boxes.share_inside(box, self.xyxy).sum() <= most_hidden
         )
 
     def paste(self, piece: Piece, matrix: Array) -> None:
@@ -114,13 +115,13 @@ class Canvas:
                 self._ignore[boxes.region(seen)] = 1
 
     def scene(self) -> Scene:
-        for xyxy in self._xyxy:
+        for xyxy in self.xyxy:
             self._ignore[boxes.region(xyxy)] = 0
         class_id, rough = np.array(self._class_ids, np.int64), np.array(self._rough, bool)
-        return Scene(self.image, self._xyxy.astype(np.float32), class_id, self._ignore, rough)
+        return Scene(self.image, self.xyxy.astype(np.float32), class_id, self._ignore, rough)
 
     def _label(self, xyxy: Array, class_id: int, rough: bool) -> None:
-        self._xyxy = np.vstack([self._xyxy, xyxy])
+        self.xyxy = np.vstack([self.xyxy, xyxy])
         self._class_ids.append(class_id)
         self._rough.append(rough)
 

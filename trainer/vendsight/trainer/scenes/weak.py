@@ -41,7 +41,7 @@ def vary(image: Image, variant: int, index: int) -> Image:
 def vary_piece(piece: Piece, variant: int, index: int) -> Piece:
     if variant == 0:
         return piece
-    return replace(piece, bgra=np.dstack([vary(piece.bgra[..., :3], variant, index), piece.bgra[..., 3]]))
+    return replace(piece, bgra=np.dstack([vary(piece.bgra[..., :3], variant, index), piece.bgra[..., 3]]), sharp=None)
 
 
 def _to_bytes(values: Array) -> Image:

@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor, nn
 from torch.nn import functional
 
+from vendsight.trainer.models import mobile
 from vendsight.trainer.models.network import Network
 from vendsight.trainer.models.stock import modules
 from vendsight.trainer.training.recipes import Recipe
@@ -18,6 +19,8 @@ def frozen_for(network: Network, recipe: Recipe) -> Iterator[None]:
     """Put the network in training mode, less what the recipe keeps as it is."""
     network.train()
     still: list[nn.Module] = network.backbone() if recipe.layers == "head" else []
+    if network.architecture.backbone == "mobilenetv4" and not recipe.from_scratch:
+        still += mobile.general_parts(network.model)
     for layer in still:
         layer.requires_grad_(False).eval()
     if recipe.frozen_norms:

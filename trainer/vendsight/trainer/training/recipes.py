@@ -14,21 +14,26 @@ class Recipe:
     epochs: int
     augmentation: Augmentation
     batch: int = 16
+    pretrained_rate: float | None = None  # in place of `rate`, which would wipe out what was learnt before
+    least_scenes: int = 0  # a small dataset gets more epochs, since composed scenes do not repeat
     accumulate: int = 1  # batches to each update
     weight_decay: float = 5e-4
     warm_up: float = 0.05  # share of the run
     cosine: bool = False  # otherwise the rate falls in a line
     layers: Literal["all", "head"] = "all"  # the head is every layer after the backbone
     frozen_norms: bool = False  # keep batch-norm statistics, which a short run on few pictures would spoil
+    from_scratch: bool = False  # otherwise what a pretrained backbone need not learn again is held still
     plain_epochs: int = 0  # the last epochs, without mosaic or mixup
     favours_weak: bool = True
 
 
-_COMPOSED = Augmentation(compose=0.65, scale=0.3, turns=True, relight=1)
+_COMPOSED = Augmentation(compose=0.85, crowded=True, scale=0.3, turns=True, relight=1)
 _STOCK_HSV = (0.015, 0.7, 0.4)
 
 BASE = {
-    "default": Recipe("muon", 4e-3, 100, _COMPOSED, weight_decay=0.05),
+    "default": Recipe(
+        "muon", 4e-3, 100, _COMPOSED, batch=8, pretrained_rate=1.5e-3, least_scenes=32_000, weight_decay=0.05
+    ),
     # WCA-Det, section 4.1. Its copy-paste and RandAugment do nothing on box-only data.
     "paper-base": Recipe(
         "sgd",

@@ -1,5 +1,9 @@
 """What the operator calls each class. It comes from the server, so it holds whichever version a cabinet runs."""
 
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping
+
 from pydantic import BaseModel
 
 from vendsight.protos.v1.basket_pb2 import Line
@@ -24,6 +28,16 @@ class Catalogue(BaseModel):
 
     def __getitem__(self, class_name: str) -> Entry:
         return self.by_class.get(class_name) or Entry(name=class_name)
+
+    def by_class_name(self, counts: Mapping[str, int]) -> Counter[str]:
+        """Counts that were given by SKU, name or class name. What is none of those is kept as it was written."""
+        entries = self.by_class.items()
+        classes = {entry.name: key for key, entry in entries} | {entry.sku: key for key, entry in entries if entry.sku}
+        result = Counter[str]()
+        for text, count in counts.items():
+            text = unicodedata.normalize("NFC", text).strip()
+            result[classes.get(text, text)] += count
+        return result
 
     def sells(self, class_name: str) -> bool:
         return not self[class_name].retired and (not self.assortment or class_name in self.assortment)

@@ -1,0 +1,1 @@
+"""Naming a crop by its likeness to known views of each product."""

@@ -1,0 +1,1 @@
+"""What is on the shelves, and what each new scene changes about that."""

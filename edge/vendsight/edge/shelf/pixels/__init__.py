@@ -1,0 +1,1 @@
+"""What pictures say by themselves, with no model. No I/O."""
