@@ -50,10 +50,8 @@ def main() -> None:
     options = parser.parse_args()
     dataset = read_dataset(options.data)
     tests = [TestSet("val", dataset), TestSet("field", read_dataset(options.field), "train")]
-    plan, seeds = (
-        Plan(from_scratch=True, imgsz=320, epochs=options.epochs, batch=16, recogniser=False),
-        range(options.seeds),
-    )
+    plan = Plan(from_scratch=True, imgsz=320, epochs=options.epochs, batch=16, recogniser=False)
+    seeds = range(options.seeds)
     hungry, starved = starve(dataset)
     with progress_shown() as progress:
         stages = train_variants(hungry, plan, ARCHS[:1], STAGES, seeds, options.output, progress)

@@ -89,10 +89,10 @@ def main() -> None:
     parser.add_argument("bundle", type=Path)
     parser.add_argument("frames", type=Path)
     parser.add_argument("--visits", type=int, default=20)
-    options, result = parser.parse_args(), {}
-    for name, touched in (("one_shelf_changes", 1), ("all_four_change", CAMERAS)):
-        with tempfile.TemporaryDirectory() as home:
-            result[name] = measure(options.bundle, options.frames, Path(home), options.visits, touched)
+    parser.add_argument("--shelves", type=int, default=1, help="how many of the four change in each visit")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as home:
+        result = measure(options.bundle, options.frames, Path(home), options.visits, options.shelves)
     print(json.dumps(result | {"peak_rss_mb": rss_mb("VmHWM")}))
 
 

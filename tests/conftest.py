@@ -37,6 +37,7 @@ def drawn(request, private_folders):
     """The demo's two datasets and its model, kept between runs until the code that makes them changes."""
     from vendsight.cli.demo.run import prepare
     from vendsight.cli.simulation.scenario import Scenario
+    from vendsight.core.bundle import Bundle, Certainty
 
     makers = [
         "cli/vendsight/cli/demo",
@@ -50,6 +51,9 @@ def drawn(request, private_folders):
         if not (folder / "start").exists():
             shutil.rmtree(folder.parent)
             prepare(folder, seed=0)
+            # So short a training leaves a product or two just at the bar, on one side or the other by the processor.
+            manifest = Bundle.open(folder / "start").manifest
+            manifest.model_copy(update={"certainty": Certainty(confidence=0.6)}).save(folder / "start")
     return Scenario(folder / "start", folder / "base" / "data.yaml", folder / "field" / "data.yaml")
 
 

@@ -99,6 +99,13 @@ def test_something_else_in_a_products_place_is_neither_free_nor_charged(sale, na
     assert not sale([FULL], [SWAPS[name]]).charge
 
 
+def test_every_sale_is_marked_while_a_products_place_is_burnt_out(drawn, tmp_path):
+    with till(tmp_path, drawn.bundle, FULL) as agent:
+        glare = SWAPS["a burnt-out patch"]
+        assert [doubts(visit(agent, image)) for image in (glare, glare - 6, glare)] == [{"HIDDEN_PRODUCT"}] * 3
+        assert visit(agent, FULL).charge
+
+
 def test_a_change_that_the_detector_does_not_see_is_marked(variants, tmp_path):
     with till(tmp_path, variants["blind"], FULL) as agent:
         basket = visit(agent, shelf(None, WAFO, POP))

@@ -69,9 +69,13 @@ def test_an_unchanged_shelf_sends_nothing_after_a_restart_and_no_whole_frame(dra
             agent._current.policy = NO_CONFIDENT
             for frame in frames:
                 agent.process(photograph(frame))
-            sizes.append(len(agent.spool))
-            assert not any(item.whole_frame for item in agent.spool.take(10**9))
-    assert sizes[0] == sizes[1] > 0
+            spooled = []
+            while batch := agent.spool.take(10**9):
+                spooled += batch
+                agent.spool.settle([item.id for item in batch], {})
+            sizes.append(sum(not item.on_shelf for item in spooled))
+            assert not any(item.whole_frame for item in spooled)
+    assert sizes[0] > 0 == sizes[1]
 
 
 def test_the_spool_keeps_to_the_days_budget_even_if_the_clock_jumps(tmp_path):

@@ -21,6 +21,7 @@ from vendsight.edge.current import Current, Serving
 from vendsight.edge.fleet.store import BundleStore
 from vendsight.edge.fleet.updater import Updater
 from vendsight.edge.fleet.uplink import Uplink
+from vendsight.edge.lean import keep_lean
 from vendsight.edge.sampling.harvest import Harvest
 from vendsight.edge.sampling.spool import Spool
 from vendsight.edge.shelf.keeper import Keeper
@@ -35,10 +36,12 @@ log = logging.getLogger(__name__)
 
 _AGENT_VERSION = version("vendsight")
 _PRUNE_SECONDS = 600
+_HUNG_SECONDS = 30  # a hung GPU needs a restart
 
 
 @contextmanager
 def running_agent(settings: EdgeSettings, seed: int | None = None) -> Iterator["Agent"]:
+    keep_lean()
     with ExitStack() as stack:
         stack.enter_context(sole_user(settings.home, "agent"))
         spool = stack.enter_context(closing(Spool(settings.home / "spool.db", settings.spool_bytes)))
@@ -121,9 +124,8 @@ class Agent:
                 and (any(thread.is_alive() for thread in threads) or not once)
                 and not self.stopping.wait(0.1)
             ):
-                if all(
-                    time.monotonic() - since < 30 for since in list(busy_since.values())
-                ):  # a hung GPU needs a restart
+                oldest = min([self.keeper.busy_since, *busy_since.copy().values()])
+                if time.monotonic() - oldest < _HUNG_SECONDS:
                     tell_systemd("WATCHDOG=1")
         finally:
             if failures or any(thread.is_alive() for thread in threads):

@@ -11,15 +11,16 @@ from functools import partial
 import grpc
 from cryptography import x509
 
+from vendsight.core.bundle import Bundle
 from vendsight.core.change import Outline
 from vendsight.core.channel import describe_failure, open_channel
 from vendsight.core.credentials import Credentials
-from vendsight.core.detector import Detector
 from vendsight.core.errors import StateError, VendsightError
 from vendsight.edge.cameras.camera import picture_fault
 from vendsight.edge.cameras.lens import Lens
 from vendsight.edge.cameras.sources import read_frames
 from vendsight.edge.config import CameraSettings, EdgeSettings
+from vendsight.edge.current import Serving
 from vendsight.edge.fleet.store import BundleStore
 from vendsight.protos.v1.basket_pb2 import DOUBT_CAMERA_DARK
 from vendsight.protos.v1.device_pb2 import UploadSamplesRequest
@@ -92,7 +93,7 @@ def _backend(settings: EdgeSettings) -> str:
     store = BundleStore(settings.home)
     if not (bundle := next((store.folder(item.manifest_sha256) for item in store.state.good), settings.bundle)):
         raise StateError("there is no model yet")
-    detector = Detector.load(bundle, settings.backend)
+    detector = Serving.load(Bundle.open(bundle), settings.backend, 0).detector
     if detector.fallback:
         raise StateError(f"running on {detector.backend}, because {detector.fallback}")
     return detector.backend

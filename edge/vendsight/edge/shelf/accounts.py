@@ -12,7 +12,7 @@ from vendsight.core.images import size_of
 from vendsight.edge.shelf.memory import Item
 from vendsight.edge.shelf.observer import SURELY_THERE
 from vendsight.edge.shelf.pixels.comparison import Comparison
-from vendsight.edge.shelf.pixels.masks import covered, patches_of, share_of, whole_pixels
+from vendsight.edge.shelf.pixels.masks import closed, covered, patches_of, share_of, whole_pixels
 from vendsight.edge.shelf.places import Place, examine, find_nudged
 
 _SAME_BOX = 0.5  # IoU
@@ -78,6 +78,9 @@ class Accountant:
         rows = self._proposals(set(again.values()), left, explained)
         new = covered(shape, self._found[rows], 0.08)
         strays = patches_of(self._fresh & ~explained & ~new, self._least_area)
+        if faint := [self._changed_pixels(index) for index in left if self._is_faint(index)]:
+            # What left made so small a change that the same one elsewhere could be it.
+            strays = patches_of(closed(self._fresh & ~explained & ~new, 9), max(0.3 * min(faint), _LEAST_PIXELS / 2))
         # What nobody ever noticed has been remembered as shelf, but it had print or edges where now there are none.
         went = pictures.changed & (pictures.things_before | pictures.difference.printed) & ~pictures.things_now
         # A box may cut the end off its product, so a little beyond it is still that product's.
@@ -86,9 +89,15 @@ class Accountant:
         strays = strays[~self._are_slivers(strays, extents, left) & ~self._are_fittings(strays, left)]
         return Account(self._places, left, staying, set(nudged), again, vacated, revealed, rows, strays, vanished)
 
+    def _changed_pixels(self, index: int) -> int:
+        return int(self._pictures.changed[boxes.region(self._old[index])].sum())
+
+    def _is_faint(self, index: int) -> bool:
+        return not self._items[index].hidden and self._changed_pixels(index) < 2 * self._least_area
+
     def _has_left(self, index: int) -> bool:
         place = self._places[index]
-        return place.changed >= 0.3 if self._items[index].hidden else place.is_disturbed
+        return (place.changed >= 0.3 or place.is_blinded) if self._items[index].hidden else place.is_disturbed
 
     def _nudged(self) -> dict[int, Array]:
         nudged = {}
@@ -118,15 +127,20 @@ class Accountant:
     def _proposals(self, used: set[int], left: list[int], explained: Array) -> list[int]:
         """Detections that account for changed pixels which nothing more confident has.
 
-        One in the very place of an object that seems to have left is proposed however little has changed in it.
+        One in the very place of an object that seems to have left is proposed however little has changed in it, and so
+        is one of a product that hardly shows against the shelf.
         """
         rows: list[int] = []
         overlap = boxes.iou(self._old[left], self._found) * (self._confidence >= SURELY_THERE)
+        missing = {self._items[index].name.best for index in left if self._is_faint(index)}
         in_place = {row for _, row in boxes.pair_up(overlap, _SAME_BOX)}
         beyond_cores, unclaimed = self._fresh.copy(), self._fresh & ~explained
         for row, box in enumerate(self._found):
             is_sure = self._confidence[row] >= SURELY_THERE
             least = _FRESH / 4 if row in in_place else _FRESH
+            is_free = boxes.iou(box[None], self._found[[*used, *rows]]).max(initial=0) <= 0.3
+            if is_free and self._names[row] in missing:
+                least = _FRESH / 6
             if row not in used and share_of(beyond_cores if is_sure else unclaimed, box) >= least:
                 rows.append(row)
                 beyond_cores[boxes.region(boxes.grow(box, -0.12))] = unclaimed[boxes.region(box)] = False

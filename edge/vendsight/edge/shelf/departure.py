@@ -8,9 +8,11 @@ import numpy as np
 
 from vendsight.core import boxes
 from vendsight.core.arrays import Array, Image
+from vendsight.core.detections import Detections
 from vendsight.core.images import size_of
 from vendsight.core.recognition.crop import Crop
 from vendsight.edge.shelf.memory import Item
+from vendsight.edge.shelf.names import BACKED
 from vendsight.edge.shelf.observer import Observer
 from vendsight.edge.shelf.pixels.comparison import Comparison
 from vendsight.edge.shelf.places import Place
@@ -18,7 +20,6 @@ from vendsight.edge.shelf.places import Place
 _EMPTIED = 0.3  # of an object's pixels, showing the shelf
 _ACCOUNTED_FOR = 0.7  # or showing the shelf or a neighbour
 _LINGERS = 0.8  # likeness of its place to how it looked, in print or in colour
-_BLINDED = 0.3
 _UNSTIRRED = 0.4  # of its print, unchanged to the pixel
 _OWN = 0.25  # of its changed pixels, in no other departure
 _WAS_THERE = 0.35  # likeness in print to its last view
@@ -33,12 +34,13 @@ class Departure:
     still_shows: bool = False  # enough of it to say that it has stayed
     has_not_stirred: bool = False  # so that whatever changed on it is something else
     is_uncovered: bool = False  # its place shows the shelf, or neighbours that it stood before
-    is_distinct: bool = True  # it was there, and is not only a second box around what another accounts for
+    is_distinct: bool = True  # it was there, and was one product, which no other box accounts for
     has_stand_in: bool = False  # something in the shelf's own colours has taken its place
 
 
 def depart(
     observer: Observer,
+    found_before: Detections,
     item: Item,
     place: Place,
     others: Sequence[Place],
@@ -62,17 +64,22 @@ def depart(
         item,
         Crop(pictures.light.at(boxes.scale(place.xyxy, size_of(pictures.changed), (1, 1)), crop.image), crop.mask),
         still_shows=place.still_shows,
-        has_not_stirred=place.same_print >= _UNSTIRRED,
-        is_uncovered=is_clear and not _lingers(place, pictures) and place.blinded < _BLINDED,
-        is_distinct=bool(has_own and was_there),
+        has_not_stirred=max(place.same_print, (1 - place.changed) * (place.emptied >= _EMPTIED)) >= _UNSTIRRED,
+        is_uncovered=is_clear and not _lingers(place, pictures) and not place.is_blinded,
+        is_distinct=bool(has_own and was_there) and not _is_several(item, found_before),
         has_stand_in=_is_outlined(place, pictures, taken),
     )
 
 
-def _lingers(
-    place: Place,
-    pictures: Comparison,
-) -> bool:
+def _is_several(item: Item, found: Detections) -> bool:
+    """Whether the detector saw two of a kind side by side in the object's box."""
+    is_inside = boxes.share_inside(found.xyxy, item.xyxy[None])[:, 0] > 0.8
+    parts = found[is_inside & (boxes.area(found.xyxy) < 0.7 * boxes.area(item.xyxy)) & (found.confidence >= BACKED)]
+    is_apart = boxes.iou(parts.xyxy, parts.xyxy) < 0.3
+    return bool((is_apart & (parts.class_id[:, None] == parts.class_id)).any())
+
+
+def _lingers(place: Place, pictures: Comparison) -> bool:
     """Whether the place still has the object's look, though it passes for shelf: faintly, or on a fitting as dark."""
     region, weights = boxes.region(place.xyxy), place.weights / place.weights.max()
     if (free := weights * ~pictures.things_now[region]).sum() < _EMPTIED * weights.sum():

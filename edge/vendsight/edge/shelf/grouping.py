@@ -10,6 +10,7 @@ from vendsight.core import boxes
 from vendsight.core.arrays import Array
 from vendsight.core.bundle import Certainty
 from vendsight.edge.shelf.memory import Item
+from vendsight.edge.shelf.names import BACKED
 
 _INSIDE = 0.65  # of a part's box
 _COMPACT = 1.3  # the box around two parts is at most this many times their area
@@ -58,6 +59,10 @@ def _is_whole(item: Item, certainty: Certainty) -> bool:
     return bool(item.name.judged(certainty, ()).sure) and item.name.votes.get(item.name.best, 0) >= _CONFIDENT
 
 
+def _is_plainly_seen(item: Item, certainty: Certainty) -> bool:
+    return _score(item) >= certainty.likeness and item.name.votes.get(item.name.best, 0) >= BACKED
+
+
 def _may_be_one(first: Item, second: Item, certainty: Certainty) -> bool:
     if not boxes.intersection(boxes.grow(first.xyxy, 0.05)[None], second.xyxy[None]).any():
         return False
@@ -73,6 +78,8 @@ def _is_one(whole: Item, first: Item, second: Item, certainty: Certainty) -> boo
     is_inside, is_alike = _inside(first, second) >= _INSIDE, part.name.best == rest.name.best
     if part.name.judged(certainty, ()).sure and not is_alike and part.name.best not in whole.name.candidates:
         return False
+    if not is_inside and all(_is_plainly_seen(item, certainty) for item in (part, rest)):
+        return False  # two of a kind in a row look as much like their product as one does
     if is_inside and (_vote(part) < 0.4 or (is_alike and _vote(part) < _CONFIDENT)):
         return True
     if not whole.name.likeness:

@@ -14,6 +14,7 @@ from vendsight.edge.shelf.observer import Observer
 
 _SAME_OBJECT = 0.45  # likeness
 _SOME_PRINT, _SAME_PRINT = 0.24, 0.42  # of that, from print: a card in a product's colours stays under the second
+_PLAINLY_THE_SAME = 0.9
 _HOPELESS_COLOUR = -0.25
 _CLEAR_LEAD = 0.15
 _SHOWS_IN = 0.35  # of one object's print, in a new object that may be two
@@ -38,16 +39,9 @@ def identify(departures: Sequence[Departure], arrivals: Sequence[Item], observer
             if is_rival or _lies_on(missing, departures[old], arrivals[new], observer):
                 unsure[other] = new
         for new in set(range(len(arrivals))) - pairs.keys():
-            is_another = missing.item.name.best not in arrivals[new].name.candidates and not arrivals[
-                new
-            ].name.is_unknown(observer.certainty)
-            if is_another and observer.resemblance(_looks(missing)[-1], arrivals[new].views[-1])[1] >= _SHOWS_IN:
+            if _shows_in(missing, arrivals[new], observer):
                 unsure[other] = new
     return Identities(pairs, unsure)
-
-
-def _looks(departure: Departure) -> list[Crop]:
-    return [*departure.item.views, *filter(None, [departure.last_look])]
 
 
 def _likeness(old: Departure, new: Item, observer: Observer) -> float:
@@ -55,11 +49,14 @@ def _likeness(old: Departure, new: Item, observer: Observer) -> float:
     seen = new.name.judged(certainty, ()).sure
     if new.name.speaks_against(old.item.name, certainty):
         return 0
-    is_backed, is_in_place = new.name.votes.get(name, 0) >= BACKED, boxes.iou(old.item.xyxy[None], new.xyxy[None]) > 0.6
-    # A card is left in the product's very place, and may deceive the detector.
+    is_backed = new.name.votes.get(name, 0) >= BACKED
     is_likely = new.name.best == name and new.name.likeness.get(name, 0) >= certainty.plausible + _CLEAR_LEAD
+    is_in_place = boxes.iou(old.item.xyxy[None], new.xyxy[None]) > 0.6  # as a card is, which may fool the detector
     least = _SOME_PRINT if (is_backed or is_likely) and not is_in_place else _SAME_PRINT
-    resemblances = [_both_ways(new.views[-1], view, observer) for view in _looks(old)]
+    resemblances = [_both_ways(new.views[-1], view, observer) for view in old.item.views]
+    # Its last look is in today's light, but takes the recogniser's time.
+    if old.last_look and max(map(sum, resemblances)) < _PLAINLY_THE_SAME:
+        resemblances.append(_both_ways(new.views[-1], old.last_look, observer))
     printed = [(colour, in_print) for colour, in_print in resemblances if in_print >= least]
     scores = [colour + in_print for colour, in_print in printed if colour > _HOPELESS_COLOUR]
     if printed and is_backed:  # fog and glare spoil colours
@@ -74,9 +71,16 @@ def _both_ways(first: Crop, second: Crop, observer: Observer) -> tuple[float, fl
     return colour, min(in_print, observer.resemblance(second, first)[1]) if in_print >= _SOME_PRINT else in_print
 
 
+def _shows_in(missing: Departure, new: Item, observer: Observer) -> bool:
+    """Whether a new object that is mostly another product may be the two together."""
+    if missing.item.name.best in new.name.candidates or new.name.is_unknown(observer.certainty):
+        return False
+    return observer.resemblance(missing.item.views[-1], new.views[-1])[1] >= _SHOWS_IN
+
+
 def _lies_on(missing: Departure, old: Departure, new: Item, observer: Observer) -> bool:
     if boxes.area(missing.item.xyxy) > 1.5 * boxes.area(new.xyxy):
         return False
-    look = _looks(missing)[-1]
-    before = max(observer.resemblance(look, view)[1] for view in _looks(old))
+    look = missing.item.views[-1]
+    before = max(observer.resemblance(look, view)[1] for view in old.item.views)
     return observer.resemblance(look, new.views[-1])[1] - before >= _LIES_ON

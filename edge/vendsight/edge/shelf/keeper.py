@@ -1,13 +1,16 @@
 """Keeping the remembered shelves in step with the cameras' settled scenes, and telling followers what changed."""
 
 import logging
+import math
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
+from vendsight.core.threads import map_ahead
 from vendsight.edge.cameras.camera import Camera, Settled
 from vendsight.edge.current import Current, Serving
 from vendsight.edge.shelf.memory import Item, Shelf
@@ -38,6 +41,8 @@ class Keeper:
         self.lock = threading.RLock()
         self.unattended, self.renamed = Signal[Update](), Signal[None]()  # sent under the lock
         self.updated = Signal[Update]()  # after every step, on the keeper's own thread
+        self.busy_since = math.inf  # of its thread, for the watchdog
+        self._newest: dict[str, Settled] = {}
         self._observer: Observer | None = None
         self._taken: dict[str, int] = {}  # the number of each camera's scene that is remembered
         self._surveys: dict[str, tuple[Shelf, Settled, Survey]] = {}
@@ -64,7 +69,8 @@ class Keeper:
             name: by_this_version(shelf, self._observer, assortment) for name, shelf in self.shelves.items()
         }
         scenes = {name: scene for name, scene in scenes.items() if scene.number > self._taken.get(name, 0)}
-        surveys = {name: self._survey(name, scene) for name, scene in scenes.items() if name in self.shelves}
+        known = [name for name in scenes if name in self.shelves]
+        surveys = dict(zip(known, map_ahead(lambda name: self._survey(name, scenes[name]), known), strict=True))
         result = step(self.shelves, surveys, self._observer, assortment)
         first = {
             name: by_this_version(Shelf(scene.frame.image), self._observer, assortment)
@@ -131,30 +137,36 @@ class Keeper:
     def _on_scene(self, camera: Camera, scene: Settled) -> None:
         if scene.frame.is_still and camera.name in self._last_job:  # none is skipped, so they must not pile up
             self._last_job[camera.name].result()
+        self._newest[camera.name] = scene
         self._last_job[camera.name] = self._later(partial(self._take, camera, scene))
 
     def _take(self, camera: Camera, scene: Settled) -> None:
-        if self._current.serving is None or not (scene.frame.is_still or scene is camera.settled):
+        if self._current.serving is None or scene is not self._newest[camera.name]:
             return
         with self.lock:
             if scene.number <= self._taken.get(camera.name, 0):
                 return
             if not self.held:
                 self.follow({camera.name: scene})
-            elif camera.name in self.shelves:
-                self.preview({camera.name: scene})  # the work is then done when the door closes
+            elif scene is camera.settled:
+                self.preview(self._settled())  # the work is then done when the door closes
 
     def _catch_up(self) -> None:
         with self.lock:
             if not self.held:
-                self.follow({c.name: scene for c in self.cameras if (scene := c.settled) and not scene.fault})
+                self.follow(self._settled())
+
+    def _settled(self) -> dict[str, Settled]:
+        return {camera.name: scene for camera in self.cameras if (scene := camera.settled) and not scene.fault}
 
     def _later(self, job: Callable[[], None]) -> Future[None]:
         def run() -> None:
+            self.busy_since = time.monotonic()
             try:
                 job()
             except Exception:  # the next scene, or the next visit, starts again from the same shelves
                 log.exception("Could not follow the shelves.")
+            self.busy_since = math.inf
 
         with suppress(RuntimeError):  # the agent is stopping
             return self._worker.submit(run)

@@ -5,10 +5,12 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from vendsight.core.arrays import Array, Image
-from vendsight.core.images import decode_image, encode_jpeg
+from vendsight.core.detections import Detections
+from vendsight.core.images import decode_image
 from vendsight.core.recognition.crop import Crop
 from vendsight.edge.shelf.names import Name
 from vendsight.edge.shelf.pixels.bare import Bare
@@ -38,6 +40,7 @@ class Shelf:
     items: tuple[Item, ...] = ()
     bare: Bare | None = None
     seen_by: str = ""  # the bundle that named the items; empty if none has looked at the frame
+    found: Detections | None = None  # by the detector in the frame; not stored, since it can be found again
     unseen: tuple[str, ...] = ()  # products that a restock declared and no camera found; every shelf has the same
 
     def to_bytes(self) -> bytes:
@@ -73,7 +76,7 @@ class Shelf:
                 for item in details["items"]
             )
             bare = Bare(picture("bare").astype(np.float32), arrays["known"]) if "bare" in arrays else None
-            return cls(picture("frame"), items, bare, details["seen_by"], tuple(details["unseen"]))
+            return cls(picture("frame"), items, bare, details["seen_by"], unseen=tuple(details["unseen"]))
 
 
 def boxes_of(items: Sequence[Item]) -> Array:
@@ -81,7 +84,7 @@ def boxes_of(items: Sequence[Item]) -> Array:
 
 
 def _jpeg(image: Image) -> Array:
-    return np.frombuffer(encode_jpeg(image, _QUALITY), np.uint8)
+    return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, _QUALITY])[1]  # not optimised, since the door waits
 
 
 def _views(sheet: Image) -> tuple[Crop, ...]:

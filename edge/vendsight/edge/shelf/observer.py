@@ -29,7 +29,7 @@ _SAME_BOX = 0.7  # IoU
 SURELY_THERE = 0.5  # the detector's confidence, for a box that needs no other evidence
 SURELY_A_PRODUCT = 0.75  # and for one that may lie beyond the shelf
 _MAP_SIDES = 384, 960  # pictures are compared at the detector's scale, within these
-_RIVAL = "another class"  # the detector gives a runner-up's score, but not its name
+_RIVAL = "\n"  # for a runner-up, of which the detector gives only the score; no product's name holds a line break
 
 
 @dataclass(frozen=True, eq=False)

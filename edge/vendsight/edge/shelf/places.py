@@ -14,6 +14,7 @@ from vendsight.edge.shelf.pixels.comparison import Comparison
 from vendsight.edge.shelf.pixels.difference import Difference, Picture
 from vendsight.edge.shelf.pixels.masks import middle_of, opened, patches_of, whole_pixels
 
+_BLINDED, _FLAT = 0.7, 4  # share of a box, and the energy of detail in it
 _NUDGE = 0.25  # of a box's size
 _WORTH_FITTING, _SAME_PRINT = 0.5, 0.8  # correlation
 _PRINT_KEPT = 0.4
@@ -30,11 +31,12 @@ class Place:
     changed: float
     emptied: float  # now shows the shelf
     same_print: float
-    blinded: float  # is now burnt out or black
+    correlation: float  # of its print before and now, however faint
+    is_blinded: bool  # burnt out or black, and not for the object's own colour
 
     @property
     def is_touched(self) -> bool:
-        return self.changed >= 0.06
+        return self.changed >= 0.06 or self.correlation < 0.3
 
     @property
     def still_shows(self) -> bool:
@@ -44,7 +46,7 @@ class Place:
     @property
     def is_disturbed(self) -> bool:
         """Whether the place no longer looks like the object. Behind a new neighbour, a little of its print will do."""
-        if self.emptied >= 0.25 or self.blinded >= 0.5:
+        if self.emptied >= 0.25 or self.is_blinded or (self.correlation < 0.3 and self.same_print < 0.25):
             return True
         return self.changed >= 0.5 and (self.same_print < 0.25 or self.emptied >= 0.1)
 
@@ -62,10 +64,12 @@ def examine(items: Sequence[Item], xyxy: Array, pictures: Comparison) -> list[Pl
         weights = claim if item.hidden else claim**3 / total[region]  # shared pixels go to the stronger claim
         changed, shelf = pictures.changed[region], ~pictures.things_now[region]
         printed = (weights * difference.printed[region]).sum() + 0.05 * weights.sum()
-        masks = changed, changed & shelf, pictures.blind[region]
-        differs, emptied, blinded = (float(np.average(mask, weights=weights)) for mask in masks)
+        differs, emptied = (float(np.average(mask, weights=weights)) for mask in (changed, changed & shelf))
+        is_blinded = bool(pictures.blind[region].mean() >= _BLINDED and pictures.now.energy[region].mean() < _FLAT)
         same_print = 0 if item.hidden else float((weights * difference.same_print[region]).sum() / printed)
-        places.append(Place(box, outline, weights, differs, emptied, same_print, blinded))
+        then, now = (each.detail[region] * np.sqrt(weights)[..., None] for each in (pictures.before, pictures.now))
+        correlation = float((then * now).sum() / np.sqrt((then**2).sum() * (now**2).sum() + 1e-6))
+        places.append(Place(box, outline, weights, differs, emptied, same_print, correlation, is_blinded))
     return places
 
 

@@ -29,7 +29,7 @@ def by_this_version(shelf: Shelf, observer: Observer, assortment: Collection[str
     items, bare = first_look(shelf.frame, look, known, observer)
     if shelf.bare and shelf.bare.known.shape == bare.known.shape:
         bare = shelf.bare
-    return replace(shelf, items=judged(items, observer, assortment), bare=bare, seen_by=observer.key)
+    return replace(shelf, items=judged(items, observer, assortment), bare=bare, found=look.found, seen_by=observer.key)
 
 
 def in_this_light(shelf: Shelf, observer: Observer, assortment: Collection[str]) -> Shelf:

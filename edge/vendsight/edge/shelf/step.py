@@ -57,7 +57,7 @@ def step(
             origin, departure = departures[identities.pairs[index]]
             (item,) = judged([departure.item.seen_again(item)], observer, assortment)
             changes.append(Change("moved", camera, item.xyxy, item, from_camera=origin))
-            if departure.has_not_stirred:
+            if departure.has_not_stirred or _has_shrunk(departure, item, origin == camera):
                 changes.append(Change("unexplained", origin, departure.item.xyxy, doubt=pb.DOUBT_UNKNOWN_OBJECT))
         elif item.name.best in unseen and _has_come_into_view(item, surveys[camera], observer):
             unseen.remove(item.name.best)
@@ -90,9 +90,16 @@ def step(
     for camera, survey in surveys.items():
         changes += [Change("unexplained", camera, xyxy, doubt=pb.DOUBT_UNKNOWN_OBJECT) for xyxy in survey.vanished]
         kept = judged(items[camera], observer, assortment)
-        after[camera] = replace(after[camera], frame=survey.frame, items=kept, bare=survey.bare)
+        after[camera] = replace(after[camera], frame=survey.frame, items=kept, bare=survey.bare, found=survey.found)
     moved = [camera for camera, survey in surveys.items() if survey.camera_moved]
     return Step(shelves, after, [_unless_counted_twice(change, changes) for change in changes], moved)
+
+
+def _has_shrunk(departure: Departure, item: Item, is_same_camera: bool) -> bool:
+    """Whether it now fills only some of its old box, and the rest is bare: that box held more than one thing."""
+    old, new = departure.item.xyxy, item.xyxy
+    is_inside = boxes.share_inside(new[None], old[None]) > 0.85 and boxes.area(new) < 0.6 * boxes.area(old)
+    return bool(is_same_camera and is_inside and departure.is_uncovered and not departure.item.hidden)
 
 
 def _has_come_into_view(item: Item, survey: Survey, observer: Observer) -> bool:

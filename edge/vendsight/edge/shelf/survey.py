@@ -10,6 +10,7 @@ import numpy as np
 
 from vendsight.core import boxes
 from vendsight.core.arrays import Array, Image
+from vendsight.core.detections import Detections
 from vendsight.core.images import size_of
 from vendsight.edge.shelf.accounts import Account, Accountant
 from vendsight.edge.shelf.departure import Departure, depart
@@ -21,12 +22,14 @@ from vendsight.edge.shelf.pixels.bare import Bare
 from vendsight.edge.shelf.pixels.comparison import Comparison
 from vendsight.edge.shelf.pixels.masks import closed, covered, share_of, whole_pixels
 
+_TOUCHED = 0.02  # of a box's middle, changed
 _SHOWED = 0.1  # of a box's middle, with unchanged print that is no neighbour's
 
 
 @dataclass(eq=False)
 class Survey:
     frame: Image
+    found: Detections
     bare: Bare
     stayed: list[Item] = field(default_factory=list)
     departures: list[Departure] = field(default_factory=list)
@@ -45,7 +48,7 @@ def survey(shelf: Shelf, frame: Image, observer: Observer) -> Survey:
             account = Accountant(shelf.items, old, look.found.moved(found), names, pictures).run()
             return _Surveyor(shelf, frame, look, pictures, account, observer).run()
     items, bare = first_look(frame, look, (), observer)
-    return Survey(frame, bare, [], [Departure(item) for item in shelf.items], items, camera_moved=True)
+    return Survey(frame, look.found, bare, [], [Departure(item) for item in shelf.items], items, camera_moved=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,15 +73,17 @@ class _Surveyor:
         stayed += [item for item in arrivals if self._was_there(item)]
         arrivals = [item for item in arrivals if item not in stayed]
         for item in discover(self.look, [*stayed, *arrivals], pictures.things_now, pictures.outside, self.observer):
-            is_untouched = share_of(pictures.changed, self._to_map(item.xyxy)) < _SHOWED
+            is_untouched = share_of(pictures.changed, self._to_map(item.xyxy)) < _TOUCHED
             (stayed if is_untouched or self._was_there(item) else arrivals).append(item)
         taken = self._covered([item for item in (*stayed, *arrivals) if not item.hidden], 0.1)
         clear = ~taken & ~covered(taken.shape, self._to_map(found), 0.05)
         left, shown = [account.places[index] for index in account.left], account.revealed & ~self._covered(arrivals, 0)
         shown_left = [account.places[index] for index in account.left if not self.shelf.items[index].hidden]
+        found_before = self.observer.look(self.shelf.frame).found if self.shelf.found is None else self.shelf.found
         departures = [
             depart(
                 self.observer,
+                found_before,
                 self.shelf.items[index],
                 place,
                 [other for other in shown_left if other is not place],
@@ -90,7 +95,9 @@ class _Surveyor:
             for index, place in zip(account.left, left, strict=True)
         ]
         bare = pictures.bare.updated(pictures.now.image, clear)
-        return Survey(self.frame, bare, stayed, departures, arrivals, list(self._to_frame(account.vanished)))
+        return Survey(
+            self.frame, self.look.found, bare, stayed, departures, arrivals, list(self._to_frame(account.vanished))
+        )
 
     def _arrival(self, xyxy: Array, row: int | None, others_xyxy: Array) -> Item:
         # What is new shows only where the picture changed, which is a better outline than its colours give.

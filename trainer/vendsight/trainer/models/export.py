@@ -32,6 +32,7 @@ from vendsight.trainer.scenes.library import Library
 from vendsight.trainer.scenes.scene import Scene
 
 _PROBE_SIDE = 1280  # at most
+_IMAGES_FOR_VIEWS = 5000
 
 
 class Served(nn.Module):
@@ -97,7 +98,8 @@ def export_checkpoint(
     validation = partial(load_scenes, dataset.for_scoring(), progress)
     imgsz = -(-trained_at // stride) * stride if imgsz is None else imgsz  # Ultralytics rounds up too
     check_imgsz(imgsz, stride)
-    library = Library(dataset.splits.get("train") or dataset.for_scoring(), imgsz, stride, progress)
+    examples = dataset.splits.get("train") or dataset.for_scoring()
+    library = Library(examples[:: len(examples) // _IMAGES_FOR_VIEWS + 1], imgsz, stride, progress)
     library.showings = [showing for showing in library.showings if showing.class_id < len(network.names)]
     naming = Naming.learn(library, dataset.names, recogniser, progress)
     return export_bundle(network, imgsz, folder, validation, dataset.names, int8=True, naming=naming)[0]

@@ -18,7 +18,8 @@ from vendsight.core.recognition.silhouette import silhouette
 from vendsight.trainer.scenes.library import Library, Showing
 from vendsight.trainer.scenes.scene import Scene
 
-_VIEWS_EACH, _CONSIDERED = 8, 32
+_VIEWS_EACH, _LEAST_EACH = 8, 3
+_VIEWS_IN_ALL = 800  # each takes a tenth of a megabyte, on every cabinet
 _DIMENSIONS = 128
 _WHITENING = 0.4  # 0.5 would make all directions equal, the noisy ones too
 _CROPS_FOR_AXES = 200
@@ -42,8 +43,10 @@ def views_in(library: Library, names: Sequence[str], progress: Progress = silent
     by_class, by_image = defaultdict(list), defaultdict(list)
     for showing in sorted(library.showings, key=lambda showing: showing.crowding):
         by_class[showing.class_id].append(showing)
+    each = int(np.clip(_VIEWS_IN_ALL // len(by_class), _LEAST_EACH, _VIEWS_EACH))
     for showings in by_class.values():
-        for showing in showings[:_CONSIDERED]:
+        del showings[4 * each :]
+        for showing in showings:
             by_image[showing.image].append(showing)
     views: dict[Showing, View] = {}
     for done, (image, showings) in enumerate(sorted(by_image.items()), 1):
@@ -53,15 +56,15 @@ def views_in(library: Library, names: Sequence[str], progress: Progress = silent
     return [
         view
         for _, showings in sorted(by_class.items())
-        for view in most_varied([views[showing] for showing in showings[:_CONSIDERED]])
+        for view in most_varied([views[showing] for showing in showings], each)
     ]
 
 
-def most_varied(views: Sequence[View]) -> list[View]:
+def most_varied(views: Sequence[View], count: int = _VIEWS_EACH) -> list[View]:
     """The first, and then each time the one whose colours are furthest from all that are chosen."""
     colours = np.stack([view.crop.palette.smooth for view in views])
     chosen = [0]
-    while len(chosen) < min(len(views), _VIEWS_EACH):
+    while len(chosen) < min(len(views), count):
         nearest = (colours @ colours[chosen].T).max(axis=1)
         nearest[chosen] = np.inf
         chosen.append(int(nearest.argmin()))

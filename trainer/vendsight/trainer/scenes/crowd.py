@@ -12,6 +12,7 @@ from vendsight.trainer.scenes.canvas import Canvas, Piece, bounds, corners, pose
 
 _TRIES = 5
 _MOST_HIDDEN = 0.55  # of a box; the product itself is hidden less, since boxes are loose around slanted ones
+_IN_A_ROW = 0.1
 _REPRINTED = 0.4
 _BESIDE_ANOTHER = 0.75
 
@@ -26,8 +27,17 @@ def add_to_crowd(rng: np.random.Generator, canvas: Canvas, piece: Piece, zoom: f
         placed = matrix.copy()
         placed[:, 2] += _place(rng, canvas, own[2:] - own[:2]) - (own[:2] + own[2:]) / 2
         if canvas.has_room(piece, placed, _MOST_HIDDEN):
+            break
+    else:
+        return
+    canvas.paste(piece, placed)
+    # Cabinets are stocked in rows, and photographs for training seldom are. A row must not pass for one product.
+    step = np.array([rng.choice([-1, 1]) * rng.uniform(0.55, 1.1), rng.normal(0, 0.1)])
+    step = (step[::-1] if rng.random() < 0.3 else step) * (own[2:] - own[:2])
+    for _ in range(int(rng.integers(1, 4)) if rng.random() < _IN_A_ROW else 0):
+        placed[:, 2] += step
+        if canvas.has_room(piece, placed, _MOST_HIDDEN):
             canvas.paste(piece, placed)
-            return
 
 
 def _turn(rng: np.random.Generator, piece: Piece) -> float:

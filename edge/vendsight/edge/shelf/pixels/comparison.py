@@ -34,7 +34,6 @@ class Comparison:
     changed: Array
     clear: Array  # unchanged, and in nobody's box
     outside: Array  # beyond the shelf
-    was_extreme: Array  # all but white or black in the older picture
 
     @classmethod
     def of(cls, before: Image, now: Image, bare: Bare, any_xyxy: Array, sure_xyxy: Array) -> "Comparison | None":
@@ -46,7 +45,8 @@ class Comparison:
         elif reach(shake, size_of(now)) > _MOST_SHAKE * max(now.shape):
             return None
         else:
-            first, seen_twice = shaken(first, shake), _shaken_mask(seen_twice, shake)
+            first = shaken(first, shake)
+            seen_twice = cv2.erode(_shaken_mask(seen_twice, shake).astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
             bare = Bare(shaken(bare.image, shake), _shaken_mask(bare.known, shake))
         light = Light.between(first, second, open_shelf)
         old, new = Picture(light(first)), Picture(second)
@@ -57,27 +57,12 @@ class Comparison:
         changed = opened(closed(difference.changed & seen_twice))
         clear, items = open_shelf & ~changed, covered(now.shape[:2], sure_xyxy)
         outside = surroundings(old, open_shelf, items) & surroundings(new, open_shelf, items)
-        # Feet pass the door in every sale, and a lens hunts for its focus. Neither is a change of the shelf.
-        # Nor is a lamp, whose burnt-out edges follow no change of light.
-        level = cv2.cvtColor(first, cv2.COLOR_BGR2GRAY)
-        lamps = cv2.dilate(
-            ((np.maximum(np.maximum(level, old.grey), new.grey) > _WHITE) & open_shelf).astype(np.uint8),
-            np.ones((13, 13), np.uint8),
-        )
-        for harmless in (outside | (lamps > 0) & open_shelf, refocused(old, new)):
+        # Feet pass the door in every sale, a lamp's burnt-out edges follow no change of light, and a lens hunts for its
+        # focus. None is a change of the shelf.
+        lamps = _near_white(first, old.image, second) & open_shelf
+        for harmless in (outside | lamps, refocused(old, new)):
             changed &= shares_of_parts(changed, harmless) < _NEARLY_ALL
-        return cls(
-            shake,
-            light,
-            old,
-            new,
-            Bare(light(bare.image), bare.known),
-            difference,
-            changed,
-            clear,
-            outside,
-            (level > _WHITE) | (level < _BLACK),
-        )
+        return cls(shake, light, old, new, Bare(light(bare.image), bare.known), difference, changed, clear, outside)
 
     @cached_property
     def things_before(self) -> Array:
@@ -90,9 +75,8 @@ class Comparison:
 
     @cached_property
     def blind(self) -> Array:
-        """Where the picture has turned flat white or black, which says nothing of what is there."""
-        is_extreme = (self.now.grey > _WHITE) | (self.now.grey < _BLACK)
-        return is_extreme & (self.now.energy < 1) & ~self.was_extreme
+        """Where the picture is burnt out or black, which says nothing of what is there."""
+        return (self.now.grey > _WHITE) | (self.now.grey < _BLACK)
 
     @cached_property
     def new_slope(self) -> Array:
@@ -104,6 +88,10 @@ class Comparison:
         return xyxy + np.tile(middle @ self.shake[:, :2].T + self.shake[:, 2] - middle, 2)
 
 
+def _near_white(*images: Array) -> Array:
+    is_white = np.any([cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) > _WHITE for image in images], axis=0)
+    return cv2.dilate(is_white.astype(np.uint8), np.ones((13, 13), np.uint8)) > 0
+
+
 def _shaken_mask(mask: Array, shake: Array) -> Array:
-    moved = cv2.warpAffine(mask.astype(np.uint8), shake, size_of(mask), flags=cv2.INTER_NEAREST)
-    return cv2.erode(moved, np.ones((5, 5), np.uint8)) > 0 if mask.all() else moved > 0
+    return cv2.warpAffine(mask.astype(np.uint8), shake, size_of(mask), flags=cv2.INTER_NEAREST) > 0
