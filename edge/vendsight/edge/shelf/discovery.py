@@ -16,7 +16,8 @@ from vendsight.edge.shelf.pixels.masks import covered, share_of, whole_pixels
 
 _UNCLAIMED = 0.35  # of a faint detection's middle: not shelf, and in no other object's box
 _BEYOND = 0.8
-_MOST_INSIDE = 0.6  # of a confident one, in other objects' boxes
+_MOST_INSIDE, _MOST_IN_ITS_KIND = 0.85, 0.5  # of a confident one: in any other box, and in all of the same product's
+_SAME_BOX = 0.45  # IoU
 
 
 def first_look(frame: Image, look: Look, known: Sequence[Item], observer: Observer) -> tuple[list[Item], Bare]:
@@ -35,12 +36,19 @@ def first_look(frame: Image, look: Look, known: Sequence[Item], observer: Observ
 def discover(look: Look, known: Sequence[Item], things: Array, outside: Array, observer: Observer) -> list[Item]:
     """Objects for the detections around `things` that no other object accounts for, and are not `outside`."""
     found, rows, frame_wh = look.found, list[int](), size_of(look.image)
+    names = [observer.detector.names[class_id] for class_id in found.class_id]
     rest = things & ~covered(things.shape, boxes.scale(boxes_of(known), frame_wh, size_of(things)))
     for row, box in enumerate(whole_pixels(boxes.scale(found.xyxy, frame_wh, size_of(things)), size_of(things))):
         if share_of(outside, box) > _BEYOND:
             continue
         own, taken = found.xyxy[row][None], np.vstack([boxes_of(known), found.xyxy[rows]])
-        is_apart = boxes.share_inside(own, taken).sum() < _MOST_INSIDE and boxes.iou(own, taken).max(initial=0) < 0.4
+        taken_names = [item.name.best for item in known] + [names[other] for other in rows]
+        # Slanted neighbours' boxes cover much of one another, but a box over several of its own kind is no object.
+        inside = boxes.share_inside(own, taken)[0]
+        is_apart = (
+            inside[np.isin(taken_names, names[row])].sum() < _MOST_IN_ITS_KIND and inside.max(initial=0) < _MOST_INSIDE
+        )
+        is_apart &= boxes.iou(own, taken).max(initial=0) < _SAME_BOX
         if (is_apart and found.confidence[row] >= SURELY_THERE) or share_of(rest, box) >= _UNCLAIMED:
             rows.append(row)
             rest[boxes.region(box)] = False

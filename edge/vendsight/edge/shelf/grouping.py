@@ -11,6 +11,7 @@ from vendsight.core.arrays import Array
 from vendsight.core.bundle import Certainty
 from vendsight.edge.shelf.memory import Item
 from vendsight.edge.shelf.names import BACKED
+from vendsight.edge.shelf.observer import SURELY_THERE
 
 _INSIDE = 0.65  # of a part's box
 _COMPACT = 1.3  # the box around two parts is at most this many times their area
@@ -78,6 +79,8 @@ def _is_one(whole: Item, first: Item, second: Item, certainty: Certainty) -> boo
     is_inside, is_alike = _inside(first, second) >= _INSIDE, part.name.best == rest.name.best
     if part.name.judged(certainty, ()).sure and not is_alike and part.name.best not in whole.name.candidates:
         return False
+    if not is_alike and part.name.votes.get(part.name.best, 0) >= SURELY_THERE and part.name.likeness:
+        return False  # the detector and the recogniser agree on it, though it is half hidden
     if not is_inside and all(_is_plainly_seen(item, certainty) for item in (part, rest)):
         return False  # two of a kind in a row look as much like their product as one does
     if is_inside and (_vote(part) < 0.4 or (is_alike and _vote(part) < _CONFIDENT)):

@@ -17,13 +17,13 @@ from vendsight.edge.shelf.departure import Departure, depart
 from vendsight.edge.shelf.discovery import discover, first_look
 from vendsight.edge.shelf.grouping import joined
 from vendsight.edge.shelf.memory import Item, Shelf, boxes_of
-from vendsight.edge.shelf.observer import SURELY_A_PRODUCT, Look, Observer
+from vendsight.edge.shelf.observer import SURELY_A_PRODUCT, SURELY_THERE, Look, Observer
 from vendsight.edge.shelf.pixels.bare import Bare
 from vendsight.edge.shelf.pixels.comparison import Comparison
 from vendsight.edge.shelf.pixels.masks import closed, covered, share_of, whole_pixels
 
 _TOUCHED = 0.02  # of a box's middle, changed
-_SHOWED = 0.1  # of a box's middle, with unchanged print that is no neighbour's
+_SHOWED = 0.35  # of a box's core: unchanged, and not shelf
 
 
 @dataclass(eq=False)
@@ -121,13 +121,12 @@ class _Surveyor:
     def _was_there(self, item: Item) -> bool:
         """Whether it only seems new: some of it showed, unnoticed, and the rest lay behind what has left."""
         account, box = self.account, self._to_map(item.xyxy)
-        unclaimed = self.pictures.difference.same_print.copy()
-        for place in account.places:
-            unclaimed[boxes.region(place.xyxy)] &= ~place.outline
-        is_behind = share_of(self.pictures.changed & self.pictures.things_now & ~account.vacated, box) < 0.15
-        name = item.name.judged(self.observer.certainty, ()).sure
-        is_named = bool(name) and all(name not in self.shelf.items[index].name.candidates for index in account.left)
-        return is_named and is_behind and share_of(unclaimed, box) >= _SHOWED
+        pictures = self.pictures
+        is_behind = share_of(pictures.changed & pictures.things_now & ~account.vacated, box) < 0.15
+        is_another = all(self.shelf.items[index].name.best not in item.name.candidates for index in account.left)
+        core = whole_pixels(boxes.grow(box, -0.2), size_of(pictures.changed))
+        has_shown = share_of(pictures.things_now & ~pictures.changed, core) >= _SHOWED
+        return is_behind and is_another and has_shown and max(item.name.votes.values(), default=0) >= SURELY_THERE
 
     def _staying(self, but: int = -1) -> Array:
         shown = [xyxy for i, xyxy in self.account.staying.items() if i != but and not self.shelf.items[i].hidden]
