@@ -2,7 +2,7 @@ import subprocess
 import sys
 import threading
 from contextlib import ExitStack
-from itertools import cycle
+from itertools import cycle, pairwise
 
 import numpy as np
 import pytest
@@ -10,12 +10,13 @@ import pytest
 from support.cameras import Feed, RtspCamera
 from support.commands import as_json, in_background, vendsight
 from support.fleet import refused, serves, wait_until
-from support.paths import ROOT
+from support.paths import ROOT, SHARED
 from support.shelves import CHILLI, POP, WAFO, drop, shelf
 from support.tills import doubts
 from vendsight.edge.agent import running_agent
 from vendsight.edge.api import serving_api
 from vendsight.edge.cameras.lens import Lens
+from vendsight.edge.cameras.sources import read_frames
 from vendsight.edge.client import Cabinet
 from vendsight.edge.config import CameraSettings, EdgeSettings, VisitSettings
 from vendsight.edge.visits.archive import Archive, visit_folder
@@ -161,6 +162,22 @@ def test_an_rtsp_camera_that_stalls_is_reported_and_reopened_while_another_goes_
     bottom.close()
     assert basket.charge and taken(basket) == {CHILLI: 1}
     assert "No frame from" in caplog.text and "s3cret" not in caplog.text + str(status)
+
+
+@pytest.mark.skipif(
+    not (SHARED / "bottles.mp4").exists(), reason="needs ../shared/data, which is not part of the project"
+)
+def test_in_a_real_video_of_unknown_bottles_none_is_charged_and_none_leaves_unnoticed(drawn, short_path):
+    frames = [frame.image for frame in read_frames(str(SHARED / "bottles.mp4"))]
+    held = {0: 3, 125: 3, 275: 2, 440: 3, 575: 1, 610: 1, 775: 2, 885: 3, 1000: 2, 1125: 3, 1175: 3}  # model-labelled
+    with running_agent(EdgeSettings(home=short_path, bundle=drawn.bundle)) as agent, Feed(agent, frames[0]) as feed:
+        for start, end in pairwise(held):
+            agent.visits.open(str(start), pb.VISIT_KIND_SALE)
+            for image in frames[start:end:25]:
+                feed.show(image)
+            feed.show(frames[end])
+            basket = agent.visits.close(str(start))
+            assert basket.charge == (held[start] == held[end]) and not (basket.charge and taken(basket)), start
 
 
 def test_the_lens_turns_and_then_cuts():

@@ -72,7 +72,8 @@ class Accountant:
         shown = {index: box for index, box in staying.items() if not self._items[index].hidden}
         vacated = covered(shape, self._old[[*left, *nudged]], 0.06)
         again = self._seen_again(shown, left, vacated)
-        extents = np.vstack([_stacked(list(shown.values())), self._found[list(again.values())]])
+        known = [box for index, box in shown.items() if index in again or self._items[index].name.sure]
+        extents = np.vstack([_stacked(known), self._found[list(again.values())]])
         revealed = covered(shape, extents, 0.04) & vacated & self._fresh
         explained = revealed | covered(shape, _stacked(list(nudged.values())), 0.04)
         rows = self._proposals(set(again.values()), left, explained)
@@ -86,8 +87,15 @@ class Accountant:
         # A box may cut the end off its product, so a little beyond it is still that product's.
         away = [index for index in (*left, *nudged) if index in nudged or not self._places[index].still_shows]
         vanished = patches_of(went & ~covered(shape, self._old[away], 0.15) & ~new, self._least_area)
+        vanished = np.vstack([vanished, self._old[[i for i in again if self._has_shrunk(i, again[i], left)]]])
         strays = strays[~self._are_slivers(strays, extents, left) & ~self._are_fittings(strays, left)]
         return Account(self._places, left, staying, set(nudged), again, vacated, revealed, rows, strays, vanished)
+
+    def _has_shrunk(self, index: int, row: int, left: list[int]) -> bool:
+        """Whether an object's box held a second one, which has left it."""
+        is_smaller = boxes.area(self._found[row]) < 0.65 * boxes.area(self._old[index])
+        is_apart = not boxes.intersection(self._old[index][None], self._old[left]).any()
+        return bool(is_smaller and is_apart and self._places[index].emptied >= 0.04)
 
     def _changed_pixels(self, index: int) -> int:
         return int(self._pictures.changed[boxes.region(self._old[index])].sum())

@@ -51,7 +51,8 @@ def _likeness(old: Departure, new: Item, observer: Observer) -> float:
         return 0
     is_backed = new.name.votes.get(name, 0) >= BACKED
     is_likely = new.name.best == name and new.name.likeness.get(name, 0) >= certainty.plausible + _CLEAR_LEAD
-    is_in_place = boxes.iou(old.item.xyxy[None], new.xyxy[None]) > 0.6  # as a card is, which may fool the detector
+    # A card is left over the product's very place, and may fool the detector.
+    is_in_place = boxes.share_inside(old.item.xyxy[None], new.xyxy[None]) > 0.75
     least = _SOME_PRINT if (is_backed or is_likely) and not is_in_place else _SAME_PRINT
     resemblances = [_both_ways(new.views[-1], view, observer) for view in old.item.views]
     # Its last look is in today's light, but takes the recogniser's time.

@@ -57,7 +57,7 @@ def step(
             origin, departure = departures[identities.pairs[index]]
             (item,) = judged([departure.item.seen_again(item)], observer, assortment)
             changes.append(Change("moved", camera, item.xyxy, item, from_camera=origin))
-            if departure.has_not_stirred or _has_shrunk(departure, item, origin == camera):
+            if departure.has_not_stirred or (origin == camera and _was_part_of(departure, item, surveys[camera])):
                 changes.append(Change("unexplained", origin, departure.item.xyxy, doubt=pb.DOUBT_UNKNOWN_OBJECT))
         elif item.name.best in unseen and _has_come_into_view(item, surveys[camera], observer):
             unseen.remove(item.name.best)
@@ -95,11 +95,11 @@ def step(
     return Step(shelves, after, [_unless_counted_twice(change, changes) for change in changes], moved)
 
 
-def _has_shrunk(departure: Departure, item: Item, is_same_camera: bool) -> bool:
-    """Whether it now fills only some of its old box, and the rest is bare: that box held more than one thing."""
+def _was_part_of(departure: Departure, item: Item, survey: Survey) -> bool:
+    """Whether it has not moved at all, and its old box, which is now partly bare, held more than one thing."""
     old, new = departure.item.xyxy, item.xyxy
-    is_inside = boxes.share_inside(new[None], old[None]) > 0.85 and boxes.area(new) < 0.6 * boxes.area(old)
-    return bool(is_same_camera and is_inside and departure.is_uncovered and not departure.item.hidden)
+    has_shrunk = boxes.share_inside(new[None], old[None]) > 0.85 and boxes.area(new) < 0.6 * boxes.area(old)
+    return bool(has_shrunk or item.id in survey.unmoved) and departure.is_uncovered and not departure.item.hidden
 
 
 def _has_come_into_view(item: Item, survey: Survey, observer: Observer) -> bool:

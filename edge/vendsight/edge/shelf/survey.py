@@ -35,6 +35,7 @@ class Survey:
     departures: list[Departure] = field(default_factory=list)
     arrivals: list[Item] = field(default_factory=list)
     vanished: list[Array] = field(default_factory=list)  # boxes of what went, and was no remembered object
+    unmoved: set[str] = field(default_factory=set)  # ids of arrivals of which much is just as it was
     camera_moved: bool = False
 
 
@@ -95,9 +96,8 @@ class _Surveyor:
             for index, place in zip(account.left, left, strict=True)
         ]
         bare = pictures.bare.updated(pictures.now.image, clear)
-        return Survey(
-            self.frame, self.look.found, bare, stayed, departures, arrivals, list(self._to_frame(account.vanished))
-        )
+        vanished, unmoved = list(self._to_frame(account.vanished)), {i.id for i in arrivals if self._has_shown(i)}
+        return Survey(self.frame, self.look.found, bare, stayed, departures, arrivals, vanished, unmoved)
 
     def _arrival(self, xyxy: Array, row: int | None, others_xyxy: Array) -> Item:
         # What is new shows only where the picture changed, which is a better outline than its colours give.
@@ -124,9 +124,12 @@ class _Surveyor:
         pictures = self.pictures
         is_behind = share_of(pictures.changed & pictures.things_now & ~account.vacated, box) < 0.15
         is_another = all(self.shelf.items[index].name.best not in item.name.candidates for index in account.left)
-        core = whole_pixels(boxes.grow(box, -0.2), size_of(pictures.changed))
-        has_shown = share_of(pictures.things_now & ~pictures.changed, core) >= _SHOWED
-        return is_behind and is_another and has_shown and max(item.name.votes.values(), default=0) >= SURELY_THERE
+        is_detected = max(item.name.votes.values(), default=0) >= SURELY_THERE
+        return is_behind and is_another and is_detected and self._has_shown(item)
+
+    def _has_shown(self, item: Item) -> bool:
+        core = self._to_map(boxes.grow(item.xyxy, -0.2))
+        return share_of(self.pictures.things_now & ~self.pictures.changed, core) >= _SHOWED
 
     def _staying(self, but: int = -1) -> Array:
         shown = [xyxy for i, xyxy in self.account.staying.items() if i != but and not self.shelf.items[i].hidden]
