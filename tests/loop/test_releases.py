@@ -9,8 +9,6 @@ from vendsight.core.bundle import MODEL, PROBE, Bundle
 from vendsight.core.errors import TrustError
 from vendsight.core.releases import sign_release
 from vendsight.edge.agent import running_agent
-from vendsight.edge.fleet.store import BundleStore
-from vendsight.edge.fleet.updater import Updater
 from vendsight.protos.v1 import device_pb2, operator_pb2
 from vendsight.trainer.datasets.reader import read_dataset
 
@@ -67,7 +65,8 @@ def test_an_agent_restarted_with_the_server_down_detects_and_later_delivers(site
         wait_until(serves(agent, 1))
     site.stop()
     with running_agent(edge) as agent:
-        assert len(agent.process(photograph(FULL))[1]) == 6
+        agent.process(photograph(FULL))
+        assert len(agent.keeper.items) == 6
         for example in read_dataset(drawn.field).splits["train"][:5]:
             agent.process(photograph(example.load().image))
         assert (spooled := len(agent.spool)) > 0
@@ -141,8 +140,12 @@ def test_an_agent_that_keeps_crashing_goes_back_without_the_server(site, tiny, v
     for _ in range(4):  # clean stops count for nothing
         with running_agent(edge) as agent:
             assert agent.serving.version == 2
-    # An updater that is never told to stop is what a crash leaves behind.
-    starts = [Updater(edge, BundleStore(edge.home), None).serving.version for _ in range(5)]
+    starts = []
+    for _ in range(5):
+        with running_agent(edge) as agent:
+            starts.append(agent.serving.version)
+            state = (edge.home / "state.json").read_bytes()
+        (edge.home / "state.json").write_bytes(state)  # as a crash would have left it
     assert starts == [2, 2, 2, 1, 1]
     with running_agent(edge):
         wait_until(lambda: site.listed("devices")[0].status.failed_version == 2)

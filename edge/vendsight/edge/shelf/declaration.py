@@ -76,11 +76,11 @@ def declared(step: Step, declaration: Declaration, products: Collection[str]) ->
     }
     changes = []
     for change in step.changes:
-        item = change.item and items.get(change.item.id)
-        if change.kind == "come" and item and declaration.stock is not None and item.name.sure in overlooked:
-            overlooked.remove(item.name.sure)  # an earlier restock declared it, and only now does it show
-        elif item or change.kind != "come":
-            changes.append(replace(change, item=item or change.item))
+        named = change.item and items.get(change.item.id)
+        if change.kind == "come" and named and declaration.stock is not None and named.name.sure in overlooked:
+            overlooked.remove(named.name.sure)  # an earlier restock declared it, and only now does it show
+        elif named or change.kind != "come":
+            changes.append(replace(change, item=named or change.item))
     return replace(step, after=after, changes=changes), disagreements
 
 
