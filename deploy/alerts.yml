@@ -6,6 +6,12 @@ groups:
         expr: absent(vendsight_alerts)
         for: 3m
         annotations: {summary: No server reports metrics}
+      - alert: VendsightMoneyAtRisk
+        expr: max by (kind) (vendsight_alerts{kind=~"lost_visits|ledger|copied|unsent|disk|restore|sku"}) > 0
+        annotations: {summary: "Sales may not be billed: {{ $labels.kind }}"}
+      - alert: VendsightCabinetUnwell
+        expr: max by (kind) (vendsight_alerts{kind=~"damage|clock|lost_samples"}) > 0
+        annotations: {summary: "A cabinet needs a look: {{ $labels.kind }}"}
       - alert: VendsightCabinetOffline
         expr: max(vendsight_alerts{kind="offline"}) > 0
         annotations: {summary: "{{ $value }} cabinets are offline"}
@@ -17,8 +23,8 @@ groups:
         expr: max(vendsight_alerts{kind="fallback"}) > 0
         annotations: {summary: "{{ $value }} cabinets cannot use their GPU"}
       - alert: VendsightReleaseTrouble
-        expr: max by (kind) (vendsight_alerts{kind=~"rollback|release"}) > 0
-        annotations: {summary: A version was rolled back or refused}
+        expr: max by (kind) (vendsight_alerts{kind=~"rollback|release|pin|stalled"}) > 0
+        annotations: {summary: "A version was rolled back or refused, or is stuck"}
       - alert: VendsightNotLearning
         expr: max by (kind) (vendsight_alerts{kind=~"round|teacher"}) > 0
         for: 30m

@@ -31,12 +31,13 @@ services:
       VENDSIGHT_SERVER_DATABASE: postgresql://vendsight:${POSTGRES_PASSWORD}@postgres/vendsight
       VENDSIGHT_SERVER_BLOBS: s3://vendsight?endpoint=http://s3:8333
       VENDSIGHT_SERVER_ADVERTISE: ${PUBLIC_ADDRESS:?HOST:7443, as cabinets reach this machine}
+      VENDSIGHT_SERVER_TRAINER_HOME: /trainer
       VENDSIGHT_SERVER_CONSOLE__LISTEN: 0.0.0.0:7480
       VENDSIGHT_SERVER_CONSOLE__BEHIND_PROXY: "true" # published on loopback only; put your TLS proxy before it
       AWS_ACCESS_KEY_ID: vendsight
       AWS_SECRET_ACCESS_KEY: ${S3_SECRET:?}
     ports: ["7443:7443", "127.0.0.1:7480:7480"]
-    volumes: [home:/data]
+    volumes: [home:/data, trainer:/trainer]
     depends_on:
       postgres: {condition: service_healthy}
       bucket: {condition: service_completed_successfully}
@@ -46,7 +47,7 @@ services:
     build: {context: .., dockerfile: deploy/trainer.Dockerfile}
     network_mode: service:server # the trainer.json that the server writes dials loopback
     shm_size: 2gb
-    volumes: [home:/data]
+    volumes: [trainer:/data] # never the server's folder, which holds the operator's credentials
     restart: unless-stopped
 
 configs:
@@ -55,4 +56,4 @@ configs:
       {"identities": [{"name": "vendsight", "actions": ["Admin"],
       "credentials": [{"accessKey": "vendsight", "secretKey": "${S3_SECRET}"}]}]}
 
-volumes: {postgres: {}, s3: {}, home: {}}
+volumes: {postgres: {}, s3: {}, home: {}, trainer: {}}

@@ -2,7 +2,7 @@
 FROM python:3.11-slim
 COPY . /source
 RUN pip install --no-cache-dir '/source[server,postgres]' && rm -r /source \
-    && useradd --uid 1000 vendsight && install -d -o vendsight /data
+    && useradd --uid 1000 vendsight && install -d -o vendsight /data /trainer
 USER vendsight
 ENV VENDSIGHT_HOME=/data VENDSIGHT_LOG_JSON=1
 VOLUME /data

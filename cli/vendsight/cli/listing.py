@@ -1,10 +1,13 @@
 """What the operating commands have in common: one call, or one list."""
 
+import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from vendsight.cli.output import print_records
+
+log = logging.getLogger(__name__)
 
 
 def call(home: Path | None, method: str, **fields: Any) -> Any:
@@ -12,6 +15,12 @@ def call(home: Path | None, method: str, **fields: Any) -> Any:
 
     with connected(home) as operator:
         return operator.call(method, **fields)
+
+
+def warn_of(home: Path | None, kind: str) -> None:
+    for alert in call(home, "ListAlerts").alerts:
+        if alert.kind == kind:
+            log.warning("%s", alert.text)
 
 
 def print_list(

@@ -1,6 +1,7 @@
 """Who a client is, and the token that carries a first identity to a new device."""
 
 import base64
+import hashlib
 import zlib
 from pathlib import Path
 
@@ -39,6 +40,11 @@ def signing_request(key: ec.EllipticCurvePrivateKey) -> bytes:
 
 def certificate_pem(certificate: x509.Certificate) -> str:
     return certificate.public_bytes(_PEM).decode()
+
+
+def fleet_of(authority_pem: str) -> str:
+    """A short name for the fleet that has this certificate authority."""
+    return hashlib.sha256(authority_pem.encode()).hexdigest()[:16]
 
 
 class Credentials(BaseModel):

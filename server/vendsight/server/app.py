@@ -19,9 +19,9 @@ from vendsight.core.errors import StateError
 from vendsight.core.files import sole_user
 from vendsight.core.service import serving_metrics
 from vendsight.protos.v1 import blob_pb2_grpc, device_pb2_grpc, operator_pb2_grpc, trainer_pb2_grpc
-from vendsight.server.alerts import notify
-from vendsight.server.authority import Identity, Role
+from vendsight.server.alerts.webhook import notify
 from vendsight.server.config import ServerSettings
+from vendsight.server.local_credentials import LocalCredentials
 from vendsight.server.metrics import server_figures
 from vendsight.server.retention import apply_retention
 from vendsight.server.rpc.blob import BlobService
@@ -33,7 +33,6 @@ from vendsight.server.rpc.operator import OperatorService
 from vendsight.server.rpc.trainer import TrainerService
 from vendsight.server.schedule import scheduled
 from vendsight.server.store.home import Home
-from vendsight.server.store.keys import LOCAL
 
 _OPTIONS = [
     ("grpc.so_reuseport", 0),  # or a second server would share the port without a word
@@ -53,6 +52,7 @@ class Running:
     address: str
     operator: OperatorService
     calls: Counter[tuple[str, str]]
+    local: LocalCredentials
     console: str | None = None  # its URL
 
 
@@ -75,6 +75,7 @@ def running_server(settings: ServerSettings) -> Iterator[Running]:
         jobs: dict[Callable[[], object], float | str] = {
             home.rounds.open_if_due: settings.rounds.cron or 60 * settings.rounds.interval_minutes,
             home.rollouts.tick: 0.5,
+            running.local.refresh: 2,  # another replica may have revoked them
             partial(notify, home): 5,
             partial(apply_retention, home): 3600,
         }
@@ -97,14 +98,13 @@ async def _serving(home: Home) -> AsyncIterator[Running]:
     except RuntimeError:
         raise StateError(f"cannot listen on {home.settings.listen}: it is in use, or not this machine's") from None
     public = home.settings.advertise or f"{socket.gethostname() if host in _EVERYWHERE else host}:{port}"
-    for role in (Role.OPERATOR, Role.TRAINER):
-        local = f"{'127.0.0.1' if host in _EVERYWHERE else host}:{port}"
-        authority.issue(Identity(role, LOCAL), local).save(home.settings.home / f"{role.value}.json")
+    local = LocalCredentials(home, f"{'127.0.0.1' if host in _EVERYWHERE else host}:{port}")
+    local.refresh()
 
     device_pb2_grpc.add_EnrollmentServiceServicer_to_server(EnrollmentService(home), server)
     device_pb2_grpc.add_DeviceServiceServicer_to_server(DeviceService(home, desired), server)
     trainer_pb2_grpc.add_TrainerServiceServicer_to_server(TrainerService(home), server)
-    operator_pb2_grpc.add_OperatorServiceServicer_to_server(operator := OperatorService(home, public), server)
+    operator_pb2_grpc.add_OperatorServiceServicer_to_server(operator := OperatorService(home, public, local), server)
     operator_pb2_grpc.add_FeedServiceServicer_to_server(FeedService(home), server)
     blob_pb2_grpc.add_BlobServiceServicer_to_server(BlobService(home.blobs), server)
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
@@ -115,7 +115,7 @@ async def _serving(home: Home) -> AsyncIterator[Running]:
     await server.start()
     following = asyncio.create_task(desired.follow())
     try:
-        yield Running(home, f"{host}:{port}", operator, guard.calls)
+        yield Running(home, f"{host}:{port}", operator, guard.calls, local)
     finally:
         await checks.enter_graceful_shutdown()
         await server.stop(0.5)

@@ -3,13 +3,16 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 from enum import Enum
+from functools import lru_cache
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from vendsight.core.credentials import SERVER_NAME, Credentials, certificate_pem, key_pem, load_key, new_key
+from vendsight.core.credentials import SERVER_NAME, Credentials, certificate_pem, fleet_of, key_pem, load_key, new_key
 
 _VALID_FROM = datetime(1970, 1, 1, tzinfo=timezone.utc)  # where a box with no clock battery wakes up
 _LIFETIME = timedelta(days=30 * 365)  # long, since a cabinet whose certificate ran out could not ask for another
@@ -32,19 +35,27 @@ class Identity:
     role: Role
     id: str
     generation: int = 0  # the server knows which is current, so an older certificate ends without a date
+    key: bytes = b""  # the public one, once the certificate has been shown
 
     def __str__(self) -> str:
         return f"{self.role.value}:{self.id}"
 
-    @classmethod
-    def parse(cls, common_name: str) -> "Identity":
-        role, holder, generation = common_name.split(":")
-        return cls(Role(role), holder, int(generation))
+
+@lru_cache(20_000)
+def identity_in(pem: bytes) -> Identity:
+    certificate = x509.load_pem_x509_certificate(pem)
+    role, holder, generation = str(certificate.subject.get_attributes_for_oid(NameOID.COMMON_NAME)[0].value).split(":")
+    return Identity(Role(role), holder, int(generation), key_bytes(certificate.public_key()))
+
+
+def key_bytes(key: CertificatePublicKeyTypes) -> bytes:
+    return key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
 
 
 class Authority:
     def __init__(self, keys: dict[str, str]) -> None:
         self.certificate, self._key = keys["certificate"], load_key(keys["key"])
+        self.fleet = fleet_of(self.certificate)
 
     @staticmethod
     def new_keys() -> dict[str, str]:

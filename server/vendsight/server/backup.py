@@ -2,7 +2,6 @@
 
 import base64
 import json
-import time
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -20,12 +19,11 @@ from vendsight.core.progress import Progress, silent
 from vendsight.server.config import ServerSettings
 from vendsight.server.retention import needed_blobs
 from vendsight.server.store.database import migration_config
-from vendsight.server.store.facts import announce
+from vendsight.server.store.history import begin_history, set_counter
 from vendsight.server.store.home import open_blobs, open_database
 from vendsight.server.store.schema import metadata
 
 _BATCH = 500
-_GAP = 1_000_000
 
 
 def back_up(settings: ServerSettings, path: Path, progress: Progress = silent) -> None:
@@ -60,7 +58,7 @@ def restore(settings: ServerSettings, path: Path, progress: Progress = silent) -
     with sole_user(settings.home, "server"):
         database, blobs = open_database(settings, revision=None), open_blobs(settings)
         try:
-            with zipfile.ZipFile(path) as archive, database.write() as connection:
+            with zipfile.ZipFile(path) as archive, database.write(is_long=True) as connection:
                 if inspect(connection).get_table_names():
                     raise StateError(
                         "this server already has a database; restore into a new folder or an empty database"
@@ -68,7 +66,7 @@ def restore(settings: ServerSettings, path: Path, progress: Progress = silent) -
                 command.upgrade(migration_config(connection), archive.read("revision").decode())
                 _load_tables(connection, archive, progress)
                 command.upgrade(migration_config(connection), "head")
-                announce(connection, int(time.time()))  # past every release that devices took after the backup
+                begin_history(connection)
                 names = [name for name in archive.namelist() if name.startswith("blobs/")]
                 for done, name in enumerate(names):
                     progress("Restoring files", done, len(names))
@@ -99,13 +97,6 @@ def _rows(table: Table, lines: Any) -> Iterator[dict[str, Any]]:
 
 
 def _move_counter(connection: Connection, table: Table) -> None:
-    """Billing may have read on past the backup, so the feed and its visits go on well beyond it."""
     key = next(iter(table.primary_key))
-    if key.type.python_type is not int or key.foreign_keys:
-        return
-    last = (connection.scalar(select(func.max(key))) or 0) + _GAP * (table.name in ("feed", "visits"))
-    if connection.dialect.name != "sqlite":
-        connection.execute(select(func.setval(func.pg_get_serial_sequence(table.name, key.name), last + 1, False)))
-    elif last:
-        connection.exec_driver_sql("DELETE FROM sqlite_sequence WHERE name = ?", (table.name,))
-        connection.exec_driver_sql("INSERT INTO sqlite_sequence VALUES (?, ?)", (table.name, last))
+    if key.type.python_type is int and not key.foreign_keys:
+        set_counter(connection, table, connection.scalar(select(func.max(key))) or 0)

@@ -80,6 +80,7 @@ class ServerSettings(Settings):
     home: Path = Field(default_factory=default_home)
     listen: str = Field("127.0.0.1:7443", min_length=1)
     advertise: str | None = None  # the address that tokens carry, if cabinets reach the server by another
+    trainer_home: Path | None = None  # where trainer.json is written, so that a trainer need not see this folder
     metrics: str | None = None
     database: SecretStr | None = None  # postgresql://...; by default SQLite in the home
     blobs: SecretStr | None = None  # s3://bucket/prefix?endpoint=...; by default a folder in the home

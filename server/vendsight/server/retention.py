@@ -2,9 +2,11 @@
 
 Never removed: a version that runs, is pinned, is rolling out or is next to roll back to, with its baseline and dataset;
 a labelled sample that is held out; a marked visit that nobody has settled, with its evidence; the audit log.
+A visit stays as long as its newest entry on the feed.
 """
 
 import time
+from itertools import takewhile
 
 from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, update
 
@@ -14,18 +16,21 @@ from vendsight.protos.v1.device_pb2 import DeviceStatus
 from vendsight.protos.v1.trainer_pb2 import Verdict
 from vendsight.server.store import schema as tables
 from vendsight.server.store.blobs import BlobFolder
+from vendsight.server.store.facts import read_fact, write_fact
 from vendsight.server.store.home import Home
-from vendsight.server.store.schema import samples, versions, visits
+from vendsight.server.store.schema import feed, samples, versions, visits
 from vendsight.server.store.versions import newest_release
 
 _BATCH = 2000  # rows in one transaction, so that uploads never wait long
 _ROLLBACKS_KEPT = 3
 _DAY = 86400
+_LONGEST_STEP = 2 * 3600  # twice the time between runs
 
 
 def apply_retention(home: Home, blob_grace_seconds: float = _DAY) -> None:
     """Young blobs are left alone, since a version's files arrive before the version."""
-    rules, now = home.settings.retention, time.time()
+    rules, now = home.settings.retention, _steady_now(home)
+    _prune_feed(home, now - _DAY * rules.visit_days)
     _delete_visits(home, now - _DAY * rules.visit_days)
     _delete_samples(
         home, samples.c.label.is_(None) & (samples.c.received_at < now - _DAY * rules.unlabelled_days), 2**62
@@ -39,18 +44,38 @@ def apply_retention(home: Home, blob_grace_seconds: float = _DAY) -> None:
         connection.execute(
             update(versions).where(versions.c.number.not_in({*newest, *_live(connection)})).values(pruned=True)
         )
-        needed = needed_blobs(connection, home.blobs)
-        connection.execute(
-            delete(tables.patches).where(
-                tables.patches.c.sha256.in_(set(connection.scalars(select(tables.patches.c.sha256))) - needed)
-            )
-        )
         for table in (tables.sessions, tables.claims):
             connection.execute(delete(table).where(table.c.expires_at < now))
-        for sha256, seconds in list(home.blobs.ages()):
-            if sha256 not in needed and seconds >= blob_grace_seconds:
-                home.blobs.delete(sha256)
+    _delete_blobs(home, blob_grace_seconds)
+
+
+def _steady_now(home: Home) -> float:
+    """The time, except that it catches up slowly with a leap, so that a clock set years ahead deletes nothing."""
+    with home.database.write() as connection:
+        last = read_fact(connection, "retention").get("now") or connection.scalar(select(func.max(versions.c.created_at)))
+        now = min(time.time(), (last or time.time()) + _LONGEST_STEP)
+        write_fact(connection, "retention", {"now": max(now, last or 0)})
+    return now
+
+
+def _delete_blobs(home: Home, grace_seconds: float) -> None:
+    """The bucket may be slow, so no lock is held meanwhile. It gives up if more has come to be needed."""
+    with home.database.read(snapshot=True) as connection:
+        users, needed = _users_of_blobs(connection), needed_blobs(connection, home.blobs)
+        unneeded_patches = set(connection.scalars(select(tables.patches.c.sha256))) - needed
+    with home.database.write() as connection:
+        connection.execute(delete(tables.patches).where(tables.patches.c.sha256.in_(unneeded_patches)))
+    for sha256, seconds in list(home.blobs.ages()):
+        if sha256 not in needed and seconds >= grace_seconds:
+            with home.database.read() as connection:
+                if _users_of_blobs(connection) != users:
+                    break
+            home.blobs.delete(sha256)
     home.blobs.sweep()
+
+
+def _users_of_blobs(connection: Connection) -> list[int | None]:
+    return [connection.scalar(select(func.max(table.c.number))) for table in (versions, tables.photos)]
 
 
 def needed_blobs(connection: Connection, blobs: BlobFolder) -> set[str]:
@@ -108,12 +133,26 @@ def _delete_samples(home: Home, which: ColumnElement[bool], most: int) -> None:
         most, last = most - len(numbers), numbers[-1]
 
 
-def _delete_visits(home: Home, before: float) -> None:
-    old = select(visits.c.number).where(visits.c.received_at < before, ~visits.c.needs_review).limit(_BATCH)
+def _prune_feed(home: Home, before: float) -> None:
+    """Only from its start, so that one position says all that is gone."""
     while True:
         with home.database.write() as connection:
-            if not (numbers := list(connection.scalars(old))):
+            oldest = connection.execute(select(feed.c["position", "at"]).order_by(feed.c.position).limit(_BATCH))
+            expired = [row.position for row in takewhile(lambda row: row.at < before, oldest.all())]
+            pruned = read_fact(connection, "pruned")
+            position = max([pruned.get("position", 0), *expired])
+            write_fact(connection, "pruned", {"position": position, "before": max(before, pruned.get("before", 0))})
+            if not connection.execute(delete(feed).where(feed.c.position <= position)).rowcount:
                 return
-            for table in (tables.evidence, tables.feed):
+
+
+def _delete_visits(home: Home, before: float) -> None:
+    on_the_feed = exists().where(feed.c.visit == visits.c.number)
+    old = select(visits.c.number).where(visits.c.received_at < before, ~visits.c.needs_review, ~on_the_feed)
+    while True:
+        with home.database.write() as connection:
+            if not (numbers := list(connection.scalars(old.limit(_BATCH)))):
+                return
+            for table in (tables.evidence, tables.revisions):
                 connection.execute(delete(table).where(table.c.visit.in_(numbers)))
             connection.execute(delete(visits).where(visits.c.number.in_(numbers)))

@@ -4,10 +4,11 @@ import logging
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.triggers.base import BaseTrigger
 from apscheduler.triggers.combining import OrTrigger
 from apscheduler.triggers.cron import CronTrigger
 from apscheduler.triggers.interval import IntervalTrigger
@@ -16,16 +17,31 @@ _WEEKDAYS = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"]
 _ANCHOR = datetime(2020, 1, 1, tzinfo=timezone.utc)  # so that restarts cannot put a long interval off for ever
 
 
+class _OnTheWallClock(BaseTrigger):
+    """A trigger made in UTC, read in local time. APScheduler's own search for the zone fails on `TZ=UTC0` and the like."""
+
+    def __init__(self, trigger: BaseTrigger) -> None:
+        self._trigger = trigger
+
+    def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> datetime | None:
+        start = previous_fire_time + timedelta(seconds=1) if previous_fire_time else now
+        if not (due := self._trigger.get_next_fire_time(None, start.astimezone().replace(tzinfo=timezone.utc))):
+            return None
+        # When the clocks go back, a time comes twice.
+        first, second = (due.replace(tzinfo=None, fold=fold).astimezone() for fold in (0, 1))
+        return first if first >= start else second
+
+
 def cron_trigger(line: str) -> Any:
     """A trigger that reads a line as cron does. APScheduler alone takes weekday 0 for Monday."""
     fields = line.split()
     if len(fields) != 5:
         raise ValueError(f"expected five fields (minute hour day month weekday), got {line!r}")
     minute, hour, day, month, weekday = fields
-    common, weekdays = {"minute": minute, "hour": hour, "month": month}, _weekday_names(weekday)
+    common, weekdays = {"minute": minute, "hour": hour, "month": month, "timezone": timezone.utc}, _weekday_names(weekday)
     if day.startswith("*") or weekday.startswith("*"):
-        return CronTrigger(day=day, day_of_week=weekdays, **common)
-    return OrTrigger([CronTrigger(day=day, **common), CronTrigger(day_of_week=weekdays, **common)])
+        return _OnTheWallClock(CronTrigger(day=day, day_of_week=weekdays, **common))
+    return _OnTheWallClock(OrTrigger([CronTrigger(day=day, **common), CronTrigger(day_of_week=weekdays, **common)]))
 
 
 def _weekday_names(field: str) -> str:
@@ -49,10 +65,13 @@ def _weekday_names(field: str) -> str:
 @contextmanager
 def scheduled(jobs: Mapping[Callable[[], object], float | str]) -> Iterator[None]:
     """Run each job every so many seconds, or by a cron line. Every replica does, so each must be safe to repeat."""
-    scheduler = BackgroundScheduler(logger=logging.getLogger("vendsight.server.schedule.jobs"))
+    scheduler = BackgroundScheduler(timezone=timezone.utc, logger=logging.getLogger("vendsight.server.schedule.jobs"))
     logging.getLogger("vendsight.server.schedule.jobs").setLevel(logging.ERROR)  # a job that overruns is no news
     for job, when in jobs.items():
-        trigger = cron_trigger(when) if isinstance(when, str) else IntervalTrigger(seconds=when, start_date=_ANCHOR)
+        if isinstance(when, str):
+            trigger = cron_trigger(when)
+        else:
+            trigger = IntervalTrigger(seconds=when, start_date=_ANCHOR, timezone=timezone.utc)
         scheduler.add_job(job, trigger, misfire_grace_time=None, coalesce=True)  # late is better than skipped
     scheduler.start()
     try:

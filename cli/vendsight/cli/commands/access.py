@@ -24,10 +24,14 @@ class MachineRole(str, Enum):
 
 
 @app.command()
-def invite(name: str, role: UserRole = UserRole.reviewer, home: Home = None) -> None:
+def invite(
+    name: str,
+    role: Annotated[UserRole | None, typer.Option(help="[default: the user's own; reviewer for a new one]")] = None,
+    home: Home = None,
+) -> None:
     """Invite a console user, or let one set a new password."""
-    code = call(home, "UpdateUser", name=name, role=role.value).invitation
-    print_text(f"Within three days, {name} opens this path on the console: /join/{code}")
+    made = call(home, "UpdateUser", name=name, role=(role or UserRole.reviewer).value, keep_role=role is None)
+    print_text(f"Within three days, {name} ({made.role}) opens this path on the console: /join/{made.invitation}")
 
 
 @app.command()
@@ -57,7 +61,7 @@ def issue(
 
 @app.command()
 def revoke(name: str, home: Home = None) -> None:
-    """Refuse issued credentials from now on."""
+    """Refuse credentials from now on. Those that the server writes are called local, and it writes new ones."""
     call(home, "RevokeCredentials", name=name)
     print_text(f"Revoked the credentials of {name}.")
 

@@ -43,19 +43,24 @@ def server(
 
 
 @app.command()
-def trainer(home: Home = None, metrics: Metrics = None) -> None:
+def trainer(
+    home: Home = None,
+    credentials: Annotated[Path | None, typer.Option(metavar="FILE", help="[default: trainer.json in the folder]")] = None,
+    metrics: Metrics = None,
+) -> None:
     """Run the teacher and rounds, for the server whose trainer.json is in the folder."""
     from vendsight.cli.failures import require
     from vendsight.cli.operator import credentials_in
+    from vendsight.core.credentials import Credentials
     from vendsight.core.service import serving_metrics, tell_systemd
     from vendsight.core.settings import default_home
     from vendsight.trainer.rounds.worker import Worker
 
     require("trainer")
-    credentials = credentials_in(home, "trainer")
-    worker = Worker(credentials, (home or default_home()) / "trainer")
+    identity = Credentials.load(credentials) if credentials else credentials_in(home, "trainer")
+    worker = Worker(identity, (home or default_home()) / "trainer")
     with suppress(KeyboardInterrupt), serving_metrics(metrics, worker.figures):
-        log.info("Waiting for rounds from %s.", credentials.address)
+        log.info("Waiting for rounds from %s.", identity.address)
         tell_systemd("READY=1")
         worker.run()
 
@@ -77,7 +82,7 @@ def restore(file: Path, home: Home = None, config: Config = None) -> None:
 
     with progress_shown() as progress:
         backup.restore(_settings(config, home), file, progress)
-    print_text("Restored. Start the server; enrolled devices need nothing done.")
+    print_text("Restored. Start the server; its cabinets then send again what they sold after the backup.")
 
 
 def _settings(config: Path | None, home: Path | None, **given: Any) -> Any:

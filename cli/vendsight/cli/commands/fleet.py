@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from vendsight.cli.listing import call, print_list
+from vendsight.cli.listing import call, print_list, warn_of
 from vendsight.cli.options import Address, Home, Json, group
 from vendsight.cli.output import print_json, print_records, print_text
 
@@ -43,7 +43,8 @@ def list_devices(home: Home = None, as_json: Json = False) -> None:
 
     def flattened(record: dict[str, Any]) -> dict[str, Any]:
         status = record["status"]
-        faults = [f"{camera['name']}: {camera['fault']}" for camera in status["cameras"] if camera["fault"]]
+        faulty = [camera for camera in status["cameras"] if camera["fault"] and not camera["starting"]]
+        faults = [status["disk"], *(f"{camera['name']}: {camera['fault']}" for camera in faulty)]
         too_old = ["its agent is too old for the fleet's version"] * (
             status["version"] > 0 and not record["desired_version"]
         )
@@ -83,6 +84,7 @@ def place(
     """Put a device in a group, or pin it to a version."""
     call(home, "UpdateDevice", device=device, group=group, pinned_version=pin)
     print_text(f"Changed {device}.")
+    warn_of(home, "pin")
 
 
 @app.command("group")
@@ -96,6 +98,7 @@ def change_group(
     """Set a group's assortment, or pin it to a version."""
     call(home, "UpdateGroup", name=name, assortment=sells, set_assortment=bool(sells) or sells_all, pinned_version=pin)
     print_text(f"Changed the group {name}.")
+    warn_of(home, "pin")
 
 
 @app.command()
@@ -106,7 +109,7 @@ def groups(home: Home = None, as_json: Json = False) -> None:
 
 @app.command()
 def revoke(device: Device, home: Home = None) -> None:
-    """Refuse a device from now on. Its samples and visits stay."""
+    """Refuse a device, or an unused token of that name, from now on. Its samples and visits stay."""
     call(home, "RevokeDevice", device=device)
     print_text(f"Revoked {device}.")
 
@@ -114,4 +117,15 @@ def revoke(device: Device, home: Home = None) -> None:
 @app.command()
 def alerts(home: Home = None, as_json: Json = False) -> None:
     """List what needs a person now."""
-    print_list(home, "alerts", ["kind", "text"], as_json, "Nothing needs a person.")
+    print_list(home, "alerts", ["kind", "dismiss", "text"], as_json, "Nothing needs a person.", _dismissible)
+
+
+@app.command()
+def dismiss(number: Annotated[int, typer.Argument(min=1, max=2**62)], home: Home = None) -> None:
+    """End an alert about something that happened once, by the number that `fleet alerts` shows."""
+    call(home, "DismissAlert", number=number)
+    print_text(f"Dismissed alert {number}.")
+
+
+def _dismissible(record: dict[str, Any]) -> dict[str, Any]:
+    return {"dismiss": record["number"] or None}

@@ -4,12 +4,13 @@ from typing import Annotated
 
 import typer
 
-from vendsight.cli.listing import call, print_list
+from vendsight.cli.listing import call, print_list, warn_of
 from vendsight.cli.options import BundleArgument, DataOption, Home, Json, group
 from vendsight.cli.output import print_json, print_text, progress_shown
 
 app = group("Publish, list, promote and roll back versions.")
 
+Version = Annotated[int, typer.Argument(min=0, max=2**31, show_default=False, help="The one that you mean.")]
 Now = Annotated[bool, typer.Option("--now", help="To every device at once, with no canary.")]
 
 
@@ -47,9 +48,10 @@ def promote(
 
 
 @app.command()
-def rollback(home: Home = None, as_json: Json = False) -> None:
-    """End the rollout under way, or else go back to what ran before. Devices need no download."""
-    _say(call(home, "RollBack").version, as_json, "The fleet goes back to version {}.")
+def rollback(version: Version = 0, home: Home = None, as_json: Json = False) -> None:
+    """Take the newest version back: end its rollout, or go back to what ran before. Devices need no download."""
+    _say(call(home, "RollBack", version=version).version, as_json, "The fleet goes back to version {}.")
+    warn_of(home, "pin")
 
 
 @app.command()
@@ -62,16 +64,16 @@ def rollouts(home: Home = None, as_json: Json = False) -> None:
 
 
 @app.command()
-def pause(home: Home = None) -> None:
+def pause(version: Version = 0, home: Home = None) -> None:
     """Hold the rollout where it is. Harm still rolls it back."""
-    call(home, "SteerRollout", pause=True)
+    call(home, "SteerRollout", version=version, pause=True)
     print_text("Paused. `vendsight models approve` goes on.")
 
 
 @app.command()
-def approve(home: Home = None) -> None:
+def approve(version: Version = 0, home: Home = None) -> None:
     """Start a rollout that waits for approval, or go on with a paused one."""
-    call(home, "SteerRollout", pause=False)
+    call(home, "SteerRollout", version=version, pause=False)
     print_text("The rollout is running.")
 
 

@@ -70,7 +70,7 @@ class _DoubtEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumType
     DOUBT_HIDDEN_PRODUCT: _Doubt.ValueType  # 11
     """What seems taken may lie under something else."""
     DOUBT_INTERRUPTED: _Doubt.ValueType  # 12
-    """The door was left open, or the model changed in a restart."""
+    """The door was left open, the agent was long away, or the visit could not be closed at the first try."""
     DOUBT_CAMERA_MOVED: _Doubt.ValueType  # 13
     """Further than a door's slam shakes it."""
     DOUBT_CAMERAS_OVERLAP: _Doubt.ValueType  # 14
@@ -98,7 +98,7 @@ DOUBT_UNKNOWN_OBJECT: Doubt.ValueType  # 10
 DOUBT_HIDDEN_PRODUCT: Doubt.ValueType  # 11
 """What seems taken may lie under something else."""
 DOUBT_INTERRUPTED: Doubt.ValueType  # 12
-"""The door was left open, or the model changed in a restart."""
+"""The door was left open, the agent was long away, or the visit could not be closed at the first try."""
 DOUBT_CAMERA_MOVED: Doubt.ValueType  # 13
 """Further than a door's slam shakes it."""
 DOUBT_CAMERAS_OVERLAP: Doubt.ValueType  # 14
@@ -298,17 +298,21 @@ class CameraStatus(google.protobuf.message.Message):
     NAME_FIELD_NUMBER: builtins.int
     FAULT_FIELD_NUMBER: builtins.int
     FRAMES_FIELD_NUMBER: builtins.int
+    STARTING_FIELD_NUMBER: builtins.int
     name: builtins.str
     fault: global___Doubt.ValueType
     """UNSPECIFIED for a camera that works."""
     frames: builtins.int
+    starting: builtins.bool
+    """The agent has not yet had time to open it, so its fault is no news."""
     def __init__(
         self,
         *,
         name: builtins.str = ...,
         fault: global___Doubt.ValueType = ...,
         frames: builtins.int = ...,
+        starting: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["fault", b"fault", "frames", b"frames", "name", b"name"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["fault", b"fault", "frames", b"frames", "name", b"name", "starting", b"starting"]) -> None: ...
 
 global___CameraStatus = CameraStatus

@@ -225,7 +225,7 @@ class GetHealthResponse(google.protobuf.message.Message):
     OPEN_VISIT_ID_FIELD_NUMBER: builtins.int
     STATUS_FIELD_NUMBER: builtins.int
     ready: builtins.bool
-    """There is a model, and every camera works."""
+    """There is a model, every camera works, and the disk can take a sale."""
     connected: builtins.bool
     open_visit_id: builtins.str
     @property

@@ -61,14 +61,21 @@ class UploadSamplesRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     SAMPLES_FIELD_NUMBER: builtins.int
+    LEDGER_FIELD_NUMBER: builtins.int
+    SAMPLES_GONE_FIELD_NUMBER: builtins.int
+    ledger: builtins.str
+    """As in ReconcileRequest, before this batch."""
+    samples_gone: builtins.int
     @property
     def samples(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.sample_pb2.Sample]: ...
     def __init__(
         self,
         *,
         samples: collections.abc.Iterable[vendsight.protos.v1.sample_pb2.Sample] | None = ...,
+        ledger: builtins.str = ...,
+        samples_gone: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["samples", b"samples"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["ledger", b"ledger", "samples", b"samples", "samples_gone", b"samples_gone"]) -> None: ...
 
 global___UploadSamplesRequest = UploadSamplesRequest
 
@@ -119,13 +126,29 @@ class UploadVisitRequest(google.protobuf.message.Message):
     ID_FIELD_NUMBER: builtins.int
     BASKET_FIELD_NUMBER: builtins.int
     EVIDENCE_FIELD_NUMBER: builtins.int
+    LEDGER_FIELD_NUMBER: builtins.int
+    SERIAL_FIELD_NUMBER: builtins.int
+    HISTORY_FIELD_NUMBER: builtins.int
+    RECEIPT_FIELD_NUMBER: builtins.int
+    AGE_SECONDS_FIELD_NUMBER: builtins.int
     id: builtins.str
-    """Made on the device, at most 64 characters."""
+    """Made on the device at random, at most 64 characters."""
+    ledger: builtins.str
+    serial: builtins.int
+    """Counts the cabinet's visits from 1; 0 from an agent that does not number them."""
+    history: builtins.int
+    """The newest that the cabinet had heard of when the visit ended."""
+    age_seconds: builtins.float
+    """Since it ended, by a timer that no clock's setting moves. Absent if the agent has restarted since."""
     @property
     def basket(self) -> vendsight.protos.v1.basket_pb2.Basket: ...
     @property
     def evidence(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Evidence]:
         """For a marked basket: crops of the places that changed."""
+
+    @property
+    def receipt(self) -> global___Receipt:
+        """If a server has acknowledged it before."""
 
     def __init__(
         self,
@@ -133,11 +156,126 @@ class UploadVisitRequest(google.protobuf.message.Message):
         id: builtins.str = ...,
         basket: vendsight.protos.v1.basket_pb2.Basket | None = ...,
         evidence: collections.abc.Iterable[global___Evidence] | None = ...,
+        ledger: builtins.str = ...,
+        serial: builtins.int = ...,
+        history: builtins.int = ...,
+        receipt: global___Receipt | None = ...,
+        age_seconds: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["basket", b"basket"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["basket", b"basket", "evidence", b"evidence", "id", b"id"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_age_seconds", b"_age_seconds", "age_seconds", b"age_seconds", "basket", b"basket", "receipt", b"receipt"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_age_seconds", b"_age_seconds", "age_seconds", b"age_seconds", "basket", b"basket", "evidence", b"evidence", "history", b"history", "id", b"id", "ledger", b"ledger", "receipt", b"receipt", "serial", b"serial"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_age_seconds", b"_age_seconds"]) -> typing.Literal["age_seconds"] | None: ...
 
 global___UploadVisitRequest = UploadVisitRequest
+
+@typing.final
+class Receipt(google.protobuf.message.Message):
+    """What a visit became on the server. A restored server learns it back, so that billing sees the same visit."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FLEET_FIELD_NUMBER: builtins.int
+    NUMBER_FIELD_NUMBER: builtins.int
+    POSITION_FIELD_NUMBER: builtins.int
+    RECEIVED_AT_FIELD_NUMBER: builtins.int
+    fleet: builtins.str
+    """Names the fleet's certificate authority."""
+    number: builtins.int
+    position: builtins.int
+    """On the feed; 0 for a visit that did not go straight there."""
+    received_at: builtins.float
+    """In seconds since 1970, by the server's clock."""
+    def __init__(
+        self,
+        *,
+        fleet: builtins.str = ...,
+        number: builtins.int = ...,
+        position: builtins.int = ...,
+        received_at: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["fleet", b"fleet", "number", b"number", "position", b"position", "received_at", b"received_at"]) -> None: ...
+
+global___Receipt = Receipt
+
+@typing.final
+class SerialRange(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FIRST_FIELD_NUMBER: builtins.int
+    LAST_FIELD_NUMBER: builtins.int
+    first: builtins.int
+    last: builtins.int
+    def __init__(
+        self,
+        *,
+        first: builtins.int = ...,
+        last: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["first", b"first", "last", b"last"]) -> None: ...
+
+global___SerialRange = SerialRange
+
+@typing.final
+class ReconcileRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LEDGER_FIELD_NUMBER: builtins.int
+    FIRST_SERIAL_FIELD_NUMBER: builtins.int
+    LAST_SERIAL_FIELD_NUMBER: builtins.int
+    LOST_FIELD_NUMBER: builtins.int
+    SAMPLES_GONE_FIELD_NUMBER: builtins.int
+    IS_BEHIND_FIELD_NUMBER: builtins.int
+    ledger: builtins.str
+    """Random, and new whenever the cabinet is enrolled or has lost its whole record."""
+    first_serial: builtins.int
+    """The serial of the oldest visit that the cabinet answers for, and of its newest."""
+    last_serial: builtins.int
+    samples_gone: builtins.int
+    """How many samples have ever left the spool, delivered or not."""
+    is_behind: builtins.bool
+    """The server knew of visits that this cabinet never made."""
+    @property
+    def lost(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___SerialRange]:
+        """Visits that the server asked for, and that the cabinet no longer has."""
+
+    def __init__(
+        self,
+        *,
+        ledger: builtins.str = ...,
+        first_serial: builtins.int = ...,
+        last_serial: builtins.int = ...,
+        lost: collections.abc.Iterable[global___SerialRange] | None = ...,
+        samples_gone: builtins.int = ...,
+        is_behind: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["first_serial", b"first_serial", "is_behind", b"is_behind", "last_serial", b"last_serial", "ledger", b"ledger", "lost", b"lost", "samples_gone", b"samples_gone"]) -> None: ...
+
+global___ReconcileRequest = ReconcileRequest
+
+@typing.final
+class ReconcileResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MISSING_FIELD_NUMBER: builtins.int
+    LAST_SERIAL_FIELD_NUMBER: builtins.int
+    HISTORY_FIELD_NUMBER: builtins.int
+    last_serial: builtins.int
+    history: builtins.int
+    """0 until the server is first restored from a backup; new after each restore."""
+    @property
+    def missing(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___SerialRange]:
+        """At most 1,000 ranges, the lowest first."""
+
+    def __init__(
+        self,
+        *,
+        missing: collections.abc.Iterable[global___SerialRange] | None = ...,
+        last_serial: builtins.int = ...,
+        history: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["history", b"history", "last_serial", b"last_serial", "missing", b"missing"]) -> None: ...
+
+global___ReconcileResponse = ReconcileResponse
 
 @typing.final
 class Evidence(google.protobuf.message.Message):
@@ -166,9 +304,16 @@ global___Evidence = Evidence
 class UploadVisitResponse(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    RECEIPT_FIELD_NUMBER: builtins.int
+    @property
+    def receipt(self) -> global___Receipt: ...
     def __init__(
         self,
+        *,
+        receipt: global___Receipt | None = ...,
     ) -> None: ...
+    def HasField(self, field_name: typing.Literal["receipt", b"receipt"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["receipt", b"receipt"]) -> None: ...
 
 global___UploadVisitResponse = UploadVisitResponse
 
@@ -275,6 +420,9 @@ class DeviceStatus(google.protobuf.message.Message):
     COMPARISON_FIELD_NUMBER: builtins.int
     OBJECTS_TODAY_FIELD_NUMBER: builtins.int
     UNCERTAIN_TODAY_FIELD_NUMBER: builtins.int
+    DISK_FIELD_NUMBER: builtins.int
+    CLOCK_FIELD_NUMBER: builtins.int
+    DAMAGED_FILES_FIELD_NUMBER: builtins.int
     agent_version: builtins.str
     version: builtins.int
     """The version being served; 0 for none, or for a bundle from the device's own disk."""
@@ -296,12 +444,20 @@ class DeviceStatus(google.protobuf.message.Message):
     objects_today: builtins.int
     """In today's settled scenes: all objects, and those that were uncertain."""
     uncertain_today: builtins.int
+    disk: builtins.str
+    """Why the cabinet cannot record a sale, or soon will not."""
+    clock: builtins.float
+    """In seconds since 1970."""
     @property
     def cameras(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.basket_pb2.CameraStatus]: ...
     @property
     def stock(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.basket_pb2.Line]: ...
     @property
     def comparison(self) -> global___Comparison: ...
+    @property
+    def damaged_files(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Its files that were found damaged in the last week."""
+
     def __init__(
         self,
         *,
@@ -322,9 +478,13 @@ class DeviceStatus(google.protobuf.message.Message):
         comparison: global___Comparison | None = ...,
         objects_today: builtins.int = ...,
         uncertain_today: builtins.int = ...,
+        disk: builtins.str = ...,
+        clock: builtins.float | None = ...,
+        damaged_files: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["comparison", b"comparison"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["agent_version", b"agent_version", "backend", b"backend", "bundle_format", b"bundle_format", "cameras", b"cameras", "comparison", b"comparison", "error", b"error", "failed_version", b"failed_version", "fallback", b"fallback", "frame_ms", b"frame_ms", "frames", b"frames", "objects_today", b"objects_today", "sent_bytes_today", b"sent_bytes_today", "spooled_samples", b"spooled_samples", "stock", b"stock", "uncertain_today", b"uncertain_today", "unsent_visits", b"unsent_visits", "version", b"version"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_clock", b"_clock", "clock", b"clock", "comparison", b"comparison"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_clock", b"_clock", "agent_version", b"agent_version", "backend", b"backend", "bundle_format", b"bundle_format", "cameras", b"cameras", "clock", b"clock", "comparison", b"comparison", "damaged_files", b"damaged_files", "disk", b"disk", "error", b"error", "failed_version", b"failed_version", "fallback", b"fallback", "frame_ms", b"frame_ms", "frames", b"frames", "objects_today", b"objects_today", "sent_bytes_today", b"sent_bytes_today", "spooled_samples", b"spooled_samples", "stock", b"stock", "uncertain_today", b"uncertain_today", "unsent_visits", b"unsent_visits", "version", b"version"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_clock", b"_clock"]) -> typing.Literal["clock"] | None: ...
 
 global___DeviceStatus = DeviceStatus
 

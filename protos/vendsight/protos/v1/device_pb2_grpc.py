@@ -123,6 +123,11 @@ class DeviceServiceStub(object):
                 request_serializer=vendsight_dot_protos_dot_v1_dot_device__pb2.UploadVisitRequest.SerializeToString,
                 response_deserializer=vendsight_dot_protos_dot_v1_dot_device__pb2.UploadVisitResponse.FromString,
                 _registered_method=True)
+        self.Reconcile = channel.unary_unary(
+                '/vendsight.protos.v1.DeviceService/Reconcile',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_device__pb2.ReconcileRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_device__pb2.ReconcileResponse.FromString,
+                _registered_method=True)
         self.GetAnswers = channel.unary_unary(
                 '/vendsight.protos.v1.DeviceService/GetAnswers',
                 request_serializer=vendsight_dot_protos_dot_v1_dot_device__pb2.GetAnswersRequest.SerializeToString,
@@ -159,6 +164,13 @@ class DeviceServiceServicer(object):
 
     def UploadVisit(self, request, context):
         """Stores one visit, once however often it is sent.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Reconcile(self, request, context):
+        """Compares the cabinet's numbered visits with the server's, and says which to send. Safe to repeat.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -204,6 +216,11 @@ def add_DeviceServiceServicer_to_server(servicer, server):
                     servicer.UploadVisit,
                     request_deserializer=vendsight_dot_protos_dot_v1_dot_device__pb2.UploadVisitRequest.FromString,
                     response_serializer=vendsight_dot_protos_dot_v1_dot_device__pb2.UploadVisitResponse.SerializeToString,
+            ),
+            'Reconcile': grpc.unary_unary_rpc_method_handler(
+                    servicer.Reconcile,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_device__pb2.ReconcileRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_device__pb2.ReconcileResponse.SerializeToString,
             ),
             'GetAnswers': grpc.unary_unary_rpc_method_handler(
                     servicer.GetAnswers,
@@ -282,6 +299,33 @@ class DeviceService(object):
             '/vendsight.protos.v1.DeviceService/UploadVisit',
             vendsight_dot_protos_dot_v1_dot_device__pb2.UploadVisitRequest.SerializeToString,
             vendsight_dot_protos_dot_v1_dot_device__pb2.UploadVisitResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Reconcile(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.DeviceService/Reconcile',
+            vendsight_dot_protos_dot_v1_dot_device__pb2.ReconcileRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_device__pb2.ReconcileResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -73,6 +73,12 @@ class DeviceServiceStub:
     ]
     """Stores one visit, once however often it is sent."""
 
+    Reconcile: grpc.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.device_pb2.ReconcileRequest,
+        vendsight.protos.v1.device_pb2.ReconcileResponse,
+    ]
+    """Compares the cabinet's numbered visits with the server's, and says which to send. Safe to repeat."""
+
     GetAnswers: grpc.UnaryUnaryMultiCallable[
         vendsight.protos.v1.device_pb2.GetAnswersRequest,
         vendsight.protos.v1.device_pb2.GetAnswersResponse,
@@ -113,6 +119,12 @@ class DeviceServiceAsyncStub:
         vendsight.protos.v1.device_pb2.UploadVisitResponse,
     ]
     """Stores one visit, once however often it is sent."""
+
+    Reconcile: grpc.aio.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.device_pb2.ReconcileRequest,
+        vendsight.protos.v1.device_pb2.ReconcileResponse,
+    ]
+    """Compares the cabinet's numbered visits with the server's, and says which to send. Safe to repeat."""
 
     GetAnswers: grpc.aio.UnaryUnaryMultiCallable[
         vendsight.protos.v1.device_pb2.GetAnswersRequest,
@@ -158,6 +170,14 @@ class DeviceServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[vendsight.protos.v1.device_pb2.UploadVisitResponse, collections.abc.Awaitable[vendsight.protos.v1.device_pb2.UploadVisitResponse]]:
         """Stores one visit, once however often it is sent."""
+
+    @abc.abstractmethod
+    def Reconcile(
+        self,
+        request: vendsight.protos.v1.device_pb2.ReconcileRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[vendsight.protos.v1.device_pb2.ReconcileResponse, collections.abc.Awaitable[vendsight.protos.v1.device_pb2.ReconcileResponse]]:
+        """Compares the cabinet's numbered visits with the server's, and says which to send. Safe to repeat."""
 
     @abc.abstractmethod
     def GetAnswers(

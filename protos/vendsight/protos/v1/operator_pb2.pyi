@@ -484,9 +484,15 @@ global___PromoteVersionResponse = PromoteVersionResponse
 class RollBackRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    VERSION_FIELD_NUMBER: builtins.int
+    version: builtins.int
+    """The version to take back. It may be left out, unless the fleet's last change was itself a rollback."""
     def __init__(
         self,
+        *,
+        version: builtins.int = ...,
     ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["version", b"version"]) -> None: ...
 
 global___RollBackRequest = RollBackRequest
 
@@ -1173,16 +1179,20 @@ class UpdateUserRequest(google.protobuf.message.Message):
 
     NAME_FIELD_NUMBER: builtins.int
     ROLE_FIELD_NUMBER: builtins.int
+    KEEP_ROLE_FIELD_NUMBER: builtins.int
     name: builtins.str
     role: builtins.str
     """"operator", "reviewer", or empty."""
+    keep_role: builtins.bool
+    """The role is only for a new user."""
     def __init__(
         self,
         *,
         name: builtins.str = ...,
         role: builtins.str = ...,
+        keep_role: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["name", b"name", "role", b"role"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["keep_role", b"keep_role", "name", b"name", "role", b"role"]) -> None: ...
 
 global___UpdateUserRequest = UpdateUserRequest
 
@@ -1191,14 +1201,17 @@ class UpdateUserResponse(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     INVITATION_FIELD_NUMBER: builtins.int
+    ROLE_FIELD_NUMBER: builtins.int
     invitation: builtins.str
     """Opened once, at /join/INVITATION on the console, to set a password."""
+    role: builtins.str
     def __init__(
         self,
         *,
         invitation: builtins.str = ...,
+        role: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["invitation", b"invitation"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["invitation", b"invitation", "role", b"role"]) -> None: ...
 
 global___UpdateUserResponse = UpdateUserResponse
 
@@ -1272,20 +1285,53 @@ class Alert(google.protobuf.message.Message):
     KIND_FIELD_NUMBER: builtins.int
     SUBJECT_FIELD_NUMBER: builtins.int
     TEXT_FIELD_NUMBER: builtins.int
+    COUNT_FIELD_NUMBER: builtins.int
+    NUMBER_FIELD_NUMBER: builtins.int
     kind: builtins.str
-    """"offline", "camera", "fallback", "release", "rollback", "round", "teacher", "backlog", "approval" or "visits"."""
+    """The manual's page on operating lists the kinds."""
     subject: builtins.str
     text: builtins.str
+    count: builtins.int
+    """Of the visits or samples that it is about."""
+    number: builtins.int
+    """Set if it stays until it is dismissed. It rises when more happens."""
     def __init__(
         self,
         *,
         kind: builtins.str = ...,
         subject: builtins.str = ...,
         text: builtins.str = ...,
+        count: builtins.int = ...,
+        number: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["kind", b"kind", "subject", b"subject", "text", b"text"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["count", b"count", "kind", b"kind", "number", b"number", "subject", b"subject", "text", b"text"]) -> None: ...
 
 global___Alert = Alert
+
+@typing.final
+class DismissAlertRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NUMBER_FIELD_NUMBER: builtins.int
+    number: builtins.int
+    def __init__(
+        self,
+        *,
+        number: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["number", b"number"]) -> None: ...
+
+global___DismissAlertRequest = DismissAlertRequest
+
+@typing.final
+class DismissAlertResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___DismissAlertResponse = DismissAlertResponse
 
 @typing.final
 class ListAlertsRequest(google.protobuf.message.Message):
@@ -1399,13 +1445,17 @@ class SteerRolloutRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     PAUSE_FIELD_NUMBER: builtins.int
+    VERSION_FIELD_NUMBER: builtins.int
     pause: builtins.bool
+    version: builtins.int
+    """The rollout's version. It may be left out, unless this rollout took the place of another."""
     def __init__(
         self,
         *,
         pause: builtins.bool = ...,
+        version: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["pause", b"pause"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["pause", b"pause", "version", b"version"]) -> None: ...
 
 global___SteerRolloutRequest = SteerRolloutRequest
 
@@ -1458,6 +1508,9 @@ class Visit(google.protobuf.message.Message):
     REVISION_FIELD_NUMBER: builtins.int
     CORRECTED_BY_FIELD_NUMBER: builtins.int
     EVIDENCE_FIELD_NUMBER: builtins.int
+    ID_FIELD_NUMBER: builtins.int
+    CLOCK_IS_WRONG_FIELD_NUMBER: builtins.int
+    PREDATES_RESTORE_FIELD_NUMBER: builtins.int
     number: builtins.int
     device_id: builtins.str
     device_name: builtins.str
@@ -1466,6 +1519,12 @@ class Visit(google.protobuf.message.Message):
     revision: builtins.int
     """0 as the cabinet sent it; one more for each correction."""
     corrected_by: builtins.str
+    id: builtins.str
+    """The cabinet's own id for it, which no restore changes. Billing keys its records by this."""
+    clock_is_wrong: builtins.bool
+    """The basket's times cannot be true. Use `received_at`."""
+    predates_restore: builtins.bool
+    """The server has been restored since the visit, and may have forgotten entries that billing has had for it."""
     @property
     def received_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
     @property
@@ -1486,11 +1545,80 @@ class Visit(google.protobuf.message.Message):
         revision: builtins.int = ...,
         corrected_by: builtins.str = ...,
         evidence: collections.abc.Iterable[global___StoredEvidence] | None = ...,
+        id: builtins.str = ...,
+        clock_is_wrong: builtins.bool = ...,
+        predates_restore: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["basket", b"basket", "received_at", b"received_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["basket", b"basket", "corrected_by", b"corrected_by", "device_id", b"device_id", "device_name", b"device_name", "evidence", b"evidence", "needs_review", b"needs_review", "number", b"number", "received_at", b"received_at", "revision", b"revision"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["basket", b"basket", "clock_is_wrong", b"clock_is_wrong", "corrected_by", b"corrected_by", "device_id", b"device_id", "device_name", b"device_name", "evidence", b"evidence", "id", b"id", "needs_review", b"needs_review", "number", b"number", "predates_restore", b"predates_restore", "received_at", b"received_at", "revision", b"revision"]) -> None: ...
 
 global___Visit = Visit
+
+@typing.final
+class Revision(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NUMBER_FIELD_NUMBER: builtins.int
+    AUTHOR_FIELD_NUMBER: builtins.int
+    AT_FIELD_NUMBER: builtins.int
+    LINES_FIELD_NUMBER: builtins.int
+    number: builtins.int
+    author: builtins.str
+    """Empty for the cabinet's own."""
+    @property
+    def at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
+    @property
+    def lines(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.basket_pb2.Line]: ...
+    def __init__(
+        self,
+        *,
+        number: builtins.int = ...,
+        author: builtins.str = ...,
+        at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        lines: collections.abc.Iterable[vendsight.protos.v1.basket_pb2.Line] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["at", b"at"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["at", b"at", "author", b"author", "lines", b"lines", "number", b"number"]) -> None: ...
+
+global___Revision = Revision
+
+@typing.final
+class GetVisitRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NUMBER_FIELD_NUMBER: builtins.int
+    number: builtins.int
+    def __init__(
+        self,
+        *,
+        number: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["number", b"number"]) -> None: ...
+
+global___GetVisitRequest = GetVisitRequest
+
+@typing.final
+class GetVisitResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    VISIT_FIELD_NUMBER: builtins.int
+    REVISIONS_FIELD_NUMBER: builtins.int
+    @property
+    def visit(self) -> global___Visit: ...
+    @property
+    def revisions(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Revision]:
+        """Oldest first."""
+
+    def __init__(
+        self,
+        *,
+        visit: global___Visit | None = ...,
+        revisions: collections.abc.Iterable[global___Revision] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["visit", b"visit"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["revisions", b"revisions", "visit", b"visit"]) -> None: ...
+
+global___GetVisitResponse = GetVisitResponse
 
 @typing.final
 class ListVisitsRequest(google.protobuf.message.Message):
@@ -1559,12 +1687,15 @@ class CorrectVisitRequest(google.protobuf.message.Message):
     LINES_FIELD_NUMBER: builtins.int
     CONFIRM_FIELD_NUMBER: builtins.int
     LABELS_FIELD_NUMBER: builtins.int
+    REVISION_FIELD_NUMBER: builtins.int
     number: builtins.int
     confirm: builtins.bool
     """Keep the lines as they are instead."""
+    revision: builtins.int
+    """The revision that the caller saw."""
     @property
     def lines(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.basket_pb2.Line]:
-        """Each names a product in `name`, by name or SKU. They replace the basket's lines."""
+        """Each names a product in `name`, by name or SKU, and has a count. They replace the basket's lines."""
 
     @property
     def labels(self) -> google.protobuf.internal.containers.MessageMap[builtins.int, vendsight.protos.v1.sample_pb2.Label]:
@@ -1577,8 +1708,9 @@ class CorrectVisitRequest(google.protobuf.message.Message):
         lines: collections.abc.Iterable[vendsight.protos.v1.basket_pb2.Line] | None = ...,
         confirm: builtins.bool = ...,
         labels: collections.abc.Mapping[builtins.int, vendsight.protos.v1.sample_pb2.Label] | None = ...,
+        revision: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["confirm", b"confirm", "labels", b"labels", "lines", b"lines", "number", b"number"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["confirm", b"confirm", "labels", b"labels", "lines", b"lines", "number", b"number", "revision", b"revision"]) -> None: ...
 
 global___CorrectVisitRequest = CorrectVisitRequest
 
@@ -1606,7 +1738,7 @@ class FollowBasketsRequest(google.protobuf.message.Message):
     AFTER_FIELD_NUMBER: builtins.int
     FOLLOW_FIELD_NUMBER: builtins.int
     after: builtins.int
-    """The last position that was handled; 0 for all."""
+    """The last position that was handled; 0 for all that is kept."""
     follow: builtins.bool
     """Wait for more at the end."""
     def __init__(
@@ -1625,16 +1757,55 @@ class FollowBasketsResponse(google.protobuf.message.Message):
 
     POSITION_FIELD_NUMBER: builtins.int
     VISIT_FIELD_NUMBER: builtins.int
+    DUE_FIELD_NUMBER: builtins.int
     position: builtins.int
     @property
     def visit(self) -> global___Visit: ...
+    @property
+    def due(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Due]:
+        """What to charge or refund on top of this visit's earlier entries."""
+
     def __init__(
         self,
         *,
         position: builtins.int = ...,
         visit: global___Visit | None = ...,
+        due: collections.abc.Iterable[global___Due] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["visit", b"visit"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["position", b"position", "visit", b"visit"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["due", b"due", "position", b"position", "visit", b"visit"]) -> None: ...
 
 global___FollowBasketsResponse = FollowBasketsResponse
+
+@typing.final
+class Due(google.protobuf.message.Message):
+    """One of `charge` and `refund` is above 0."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PRODUCT_ID_FIELD_NUMBER: builtins.int
+    CLASS_NAME_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    SKU_FIELD_NUMBER: builtins.int
+    CHARGE_FIELD_NUMBER: builtins.int
+    REFUND_FIELD_NUMBER: builtins.int
+    product_id: builtins.int
+    class_name: builtins.str
+    name: builtins.str
+    sku: builtins.str
+    """For a refund, the one that was charged."""
+    charge: builtins.int
+    refund: builtins.int
+    def __init__(
+        self,
+        *,
+        product_id: builtins.int = ...,
+        class_name: builtins.str = ...,
+        name: builtins.str = ...,
+        sku: builtins.str = ...,
+        charge: builtins.int = ...,
+        refund: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["charge", b"charge", "class_name", b"class_name", "name", b"name", "product_id", b"product_id", "refund", b"refund", "sku", b"sku"]) -> None: ...
+
+global___Due = Due

@@ -95,6 +95,11 @@ class OperatorServiceStub(object):
                 request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListAlertsRequest.SerializeToString,
                 response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListAlertsResponse.FromString,
                 _registered_method=True)
+        self.DismissAlert = channel.unary_unary(
+                '/vendsight.protos.v1.OperatorService/DismissAlert',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.DismissAlertRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.DismissAlertResponse.FromString,
+                _registered_method=True)
         self.PublishVersion = channel.unary_unary(
                 '/vendsight.protos.v1.OperatorService/PublishVersion',
                 request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.PublishVersionRequest.SerializeToString,
@@ -185,6 +190,11 @@ class OperatorServiceStub(object):
                 request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListVisitsRequest.SerializeToString,
                 response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListVisitsResponse.FromString,
                 _registered_method=True)
+        self.GetVisit = channel.unary_unary(
+                '/vendsight.protos.v1.OperatorService/GetVisit',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.GetVisitRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.GetVisitResponse.FromString,
+                _registered_method=True)
         self.CorrectVisit = channel.unary_unary(
                 '/vendsight.protos.v1.OperatorService/CorrectVisit',
                 request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.CorrectVisitRequest.SerializeToString,
@@ -211,7 +221,7 @@ class OperatorServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def RevokeDevice(self, request, context):
-        """Refuses a device from now on, and cuts its stream. Its samples stay.
+        """Refuses a device from now on, and cuts its stream. Its samples stay. Unused tokens of that name end too.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -246,7 +256,7 @@ class OperatorServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def RevokeCredentials(self, request, context):
-        """Refuses issued credentials from now on.
+        """Refuses issued credentials from now on. For "local", every server writes new ones into its folder.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -280,6 +290,13 @@ class OperatorServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DismissAlert(self, request, context):
+        """Ends an alert about something that happened once, as far as it had got when it bore this number.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def PublishVersion(self, request, context):
         """Makes a version from uploaded blobs and starts its rollout. The gate measures later rounds against it.
         """
@@ -295,14 +312,16 @@ class OperatorServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def PromoteVersion(self, request, context):
-        """Starts any version's rollout, whatever the gate said. FAILED_PRECONDITION if it was rolled back, unless forced.
+        """Starts any version's rollout, whatever the gate said. FAILED_PRECONDITION if it was rolled back, unless forced,
+        or if its rollout is paused.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def RollBack(self, request, context):
-        """Ends the rollout under way, or else releases again what ran before. FAILED_PRECONDITION if nothing did.
+        """Ends the rollout under way, or else releases again what ran before. FAILED_PRECONDITION if nothing did, or if
+        that would take back another version than the one named.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -316,7 +335,8 @@ class OperatorServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def SteerRollout(self, request, context):
-        """Pauses the rollout under way, or approves or resumes it. FAILED_PRECONDITION if there is none.
+        """Pauses the rollout under way, or approves or resumes it. FAILED_PRECONDITION if there is none, or it is
+        another version's.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -406,8 +426,16 @@ class OperatorServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetVisit(self, request, context):
+        """Returns one visit, with all its revisions.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CorrectVisit(self, request, context):
-        """Settles a basket, which then enters the feed. A later correction replaces an earlier one.
+        """Settles a basket as a new revision, which enters the feed. One that changes nothing makes no revision and no entry,
+        and a repeat of the caller's own last one does nothing. FAILED_PRECONDITION if the revision named is stale.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -475,6 +503,11 @@ def add_OperatorServiceServicer_to_server(servicer, server):
                     servicer.ListAlerts,
                     request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListAlertsRequest.FromString,
                     response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListAlertsResponse.SerializeToString,
+            ),
+            'DismissAlert': grpc.unary_unary_rpc_method_handler(
+                    servicer.DismissAlert,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.DismissAlertRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.DismissAlertResponse.SerializeToString,
             ),
             'PublishVersion': grpc.unary_unary_rpc_method_handler(
                     servicer.PublishVersion,
@@ -565,6 +598,11 @@ def add_OperatorServiceServicer_to_server(servicer, server):
                     servicer.ListVisits,
                     request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListVisitsRequest.FromString,
                     response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ListVisitsResponse.SerializeToString,
+            ),
+            'GetVisit': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetVisit,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.GetVisitRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.GetVisitResponse.SerializeToString,
             ),
             'CorrectVisit': grpc.unary_unary_rpc_method_handler(
                     servicer.CorrectVisit,
@@ -897,6 +935,33 @@ class OperatorService(object):
             '/vendsight.protos.v1.OperatorService/ListAlerts',
             vendsight_dot_protos_dot_v1_dot_operator__pb2.ListAlertsRequest.SerializeToString,
             vendsight_dot_protos_dot_v1_dot_operator__pb2.ListAlertsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DismissAlert(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.OperatorService/DismissAlert',
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.DismissAlertRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.DismissAlertResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -1394,6 +1459,33 @@ class OperatorService(object):
             _registered_method=True)
 
     @staticmethod
+    def GetVisit(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.OperatorService/GetVisit',
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.GetVisitRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.GetVisitResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def CorrectVisit(request,
             target,
             options=(),
@@ -1444,6 +1536,7 @@ class FeedServiceServicer(object):
 
     def FollowBaskets(self, request, context):
         """Sends every final basket after a position, in order. A correction comes as a higher revision of the same visit.
+        FAILED_PRECONDITION for a position beyond the last one given, or one after which retention has deleted entries.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -37,7 +37,7 @@ class OperatorServiceStub:
         vendsight.protos.v1.operator_pb2.RevokeDeviceRequest,
         vendsight.protos.v1.operator_pb2.RevokeDeviceResponse,
     ]
-    """Refuses a device from now on, and cuts its stream. Its samples stay."""
+    """Refuses a device from now on, and cuts its stream. Its samples stay. Unused tokens of that name end too."""
 
     UpdateDevice: grpc.UnaryUnaryMultiCallable[
         vendsight.protos.v1.operator_pb2.UpdateDeviceRequest,
@@ -67,7 +67,7 @@ class OperatorServiceStub:
         vendsight.protos.v1.operator_pb2.RevokeCredentialsRequest,
         vendsight.protos.v1.operator_pb2.RevokeCredentialsResponse,
     ]
-    """Refuses issued credentials from now on."""
+    """Refuses issued credentials from now on. For "local", every server writes new ones into its folder."""
 
     RotateSigningKey: grpc.UnaryUnaryMultiCallable[
         vendsight.protos.v1.operator_pb2.RotateSigningKeyRequest,
@@ -93,6 +93,12 @@ class OperatorServiceStub:
     ]
     """Lists what needs a person now."""
 
+    DismissAlert: grpc.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.DismissAlertRequest,
+        vendsight.protos.v1.operator_pb2.DismissAlertResponse,
+    ]
+    """Ends an alert about something that happened once, as far as it had got when it bore this number."""
+
     PublishVersion: grpc.UnaryUnaryMultiCallable[
         vendsight.protos.v1.operator_pb2.PublishVersionRequest,
         vendsight.protos.v1.operator_pb2.PublishVersionResponse,
@@ -109,13 +115,17 @@ class OperatorServiceStub:
         vendsight.protos.v1.operator_pb2.PromoteVersionRequest,
         vendsight.protos.v1.operator_pb2.PromoteVersionResponse,
     ]
-    """Starts any version's rollout, whatever the gate said. FAILED_PRECONDITION if it was rolled back, unless forced."""
+    """Starts any version's rollout, whatever the gate said. FAILED_PRECONDITION if it was rolled back, unless forced,
+    or if its rollout is paused.
+    """
 
     RollBack: grpc.UnaryUnaryMultiCallable[
         vendsight.protos.v1.operator_pb2.RollBackRequest,
         vendsight.protos.v1.operator_pb2.RollBackResponse,
     ]
-    """Ends the rollout under way, or else releases again what ran before. FAILED_PRECONDITION if nothing did."""
+    """Ends the rollout under way, or else releases again what ran before. FAILED_PRECONDITION if nothing did, or if
+    that would take back another version than the one named.
+    """
 
     ListRollouts: grpc.UnaryUnaryMultiCallable[
         vendsight.protos.v1.operator_pb2.ListRolloutsRequest,
@@ -127,7 +137,9 @@ class OperatorServiceStub:
         vendsight.protos.v1.operator_pb2.SteerRolloutRequest,
         vendsight.protos.v1.operator_pb2.SteerRolloutResponse,
     ]
-    """Pauses the rollout under way, or approves or resumes it. FAILED_PRECONDITION if there is none."""
+    """Pauses the rollout under way, or approves or resumes it. FAILED_PRECONDITION if there is none, or it is
+    another version's.
+    """
 
     StartRound: grpc.UnaryUnaryMultiCallable[
         vendsight.protos.v1.operator_pb2.StartRoundRequest,
@@ -201,11 +213,19 @@ class OperatorServiceStub:
     ]
     """Lists visits, oldest first."""
 
+    GetVisit: grpc.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.GetVisitRequest,
+        vendsight.protos.v1.operator_pb2.GetVisitResponse,
+    ]
+    """Returns one visit, with all its revisions."""
+
     CorrectVisit: grpc.UnaryUnaryMultiCallable[
         vendsight.protos.v1.operator_pb2.CorrectVisitRequest,
         vendsight.protos.v1.operator_pb2.CorrectVisitResponse,
     ]
-    """Settles a basket, which then enters the feed. A later correction replaces an earlier one."""
+    """Settles a basket as a new revision, which enters the feed. One that changes nothing makes no revision and no entry,
+    and a repeat of the caller's own last one does nothing. FAILED_PRECONDITION if the revision named is stale.
+    """
 
 class OperatorServiceAsyncStub:
     """For whoever runs the fleet. An unknown id gets NOT_FOUND. Lists come in pages of at most 500."""
@@ -226,7 +246,7 @@ class OperatorServiceAsyncStub:
         vendsight.protos.v1.operator_pb2.RevokeDeviceRequest,
         vendsight.protos.v1.operator_pb2.RevokeDeviceResponse,
     ]
-    """Refuses a device from now on, and cuts its stream. Its samples stay."""
+    """Refuses a device from now on, and cuts its stream. Its samples stay. Unused tokens of that name end too."""
 
     UpdateDevice: grpc.aio.UnaryUnaryMultiCallable[
         vendsight.protos.v1.operator_pb2.UpdateDeviceRequest,
@@ -256,7 +276,7 @@ class OperatorServiceAsyncStub:
         vendsight.protos.v1.operator_pb2.RevokeCredentialsRequest,
         vendsight.protos.v1.operator_pb2.RevokeCredentialsResponse,
     ]
-    """Refuses issued credentials from now on."""
+    """Refuses issued credentials from now on. For "local", every server writes new ones into its folder."""
 
     RotateSigningKey: grpc.aio.UnaryUnaryMultiCallable[
         vendsight.protos.v1.operator_pb2.RotateSigningKeyRequest,
@@ -282,6 +302,12 @@ class OperatorServiceAsyncStub:
     ]
     """Lists what needs a person now."""
 
+    DismissAlert: grpc.aio.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.DismissAlertRequest,
+        vendsight.protos.v1.operator_pb2.DismissAlertResponse,
+    ]
+    """Ends an alert about something that happened once, as far as it had got when it bore this number."""
+
     PublishVersion: grpc.aio.UnaryUnaryMultiCallable[
         vendsight.protos.v1.operator_pb2.PublishVersionRequest,
         vendsight.protos.v1.operator_pb2.PublishVersionResponse,
@@ -298,13 +324,17 @@ class OperatorServiceAsyncStub:
         vendsight.protos.v1.operator_pb2.PromoteVersionRequest,
         vendsight.protos.v1.operator_pb2.PromoteVersionResponse,
     ]
-    """Starts any version's rollout, whatever the gate said. FAILED_PRECONDITION if it was rolled back, unless forced."""
+    """Starts any version's rollout, whatever the gate said. FAILED_PRECONDITION if it was rolled back, unless forced,
+    or if its rollout is paused.
+    """
 
     RollBack: grpc.aio.UnaryUnaryMultiCallable[
         vendsight.protos.v1.operator_pb2.RollBackRequest,
         vendsight.protos.v1.operator_pb2.RollBackResponse,
     ]
-    """Ends the rollout under way, or else releases again what ran before. FAILED_PRECONDITION if nothing did."""
+    """Ends the rollout under way, or else releases again what ran before. FAILED_PRECONDITION if nothing did, or if
+    that would take back another version than the one named.
+    """
 
     ListRollouts: grpc.aio.UnaryUnaryMultiCallable[
         vendsight.protos.v1.operator_pb2.ListRolloutsRequest,
@@ -316,7 +346,9 @@ class OperatorServiceAsyncStub:
         vendsight.protos.v1.operator_pb2.SteerRolloutRequest,
         vendsight.protos.v1.operator_pb2.SteerRolloutResponse,
     ]
-    """Pauses the rollout under way, or approves or resumes it. FAILED_PRECONDITION if there is none."""
+    """Pauses the rollout under way, or approves or resumes it. FAILED_PRECONDITION if there is none, or it is
+    another version's.
+    """
 
     StartRound: grpc.aio.UnaryUnaryMultiCallable[
         vendsight.protos.v1.operator_pb2.StartRoundRequest,
@@ -390,11 +422,19 @@ class OperatorServiceAsyncStub:
     ]
     """Lists visits, oldest first."""
 
+    GetVisit: grpc.aio.UnaryUnaryMultiCallable[
+        vendsight.protos.v1.operator_pb2.GetVisitRequest,
+        vendsight.protos.v1.operator_pb2.GetVisitResponse,
+    ]
+    """Returns one visit, with all its revisions."""
+
     CorrectVisit: grpc.aio.UnaryUnaryMultiCallable[
         vendsight.protos.v1.operator_pb2.CorrectVisitRequest,
         vendsight.protos.v1.operator_pb2.CorrectVisitResponse,
     ]
-    """Settles a basket, which then enters the feed. A later correction replaces an earlier one."""
+    """Settles a basket as a new revision, which enters the feed. One that changes nothing makes no revision and no entry,
+    and a repeat of the caller's own last one does nothing. FAILED_PRECONDITION if the revision named is stale.
+    """
 
 class OperatorServiceServicer(metaclass=abc.ABCMeta):
     """For whoever runs the fleet. An unknown id gets NOT_FOUND. Lists come in pages of at most 500."""
@@ -421,7 +461,7 @@ class OperatorServiceServicer(metaclass=abc.ABCMeta):
         request: vendsight.protos.v1.operator_pb2.RevokeDeviceRequest,
         context: _ServicerContext,
     ) -> typing.Union[vendsight.protos.v1.operator_pb2.RevokeDeviceResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.RevokeDeviceResponse]]:
-        """Refuses a device from now on, and cuts its stream. Its samples stay."""
+        """Refuses a device from now on, and cuts its stream. Its samples stay. Unused tokens of that name end too."""
 
     @abc.abstractmethod
     def UpdateDevice(
@@ -461,7 +501,7 @@ class OperatorServiceServicer(metaclass=abc.ABCMeta):
         request: vendsight.protos.v1.operator_pb2.RevokeCredentialsRequest,
         context: _ServicerContext,
     ) -> typing.Union[vendsight.protos.v1.operator_pb2.RevokeCredentialsResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.RevokeCredentialsResponse]]:
-        """Refuses issued credentials from now on."""
+        """Refuses issued credentials from now on. For "local", every server writes new ones into its folder."""
 
     @abc.abstractmethod
     def RotateSigningKey(
@@ -496,6 +536,14 @@ class OperatorServiceServicer(metaclass=abc.ABCMeta):
         """Lists what needs a person now."""
 
     @abc.abstractmethod
+    def DismissAlert(
+        self,
+        request: vendsight.protos.v1.operator_pb2.DismissAlertRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[vendsight.protos.v1.operator_pb2.DismissAlertResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.DismissAlertResponse]]:
+        """Ends an alert about something that happened once, as far as it had got when it bore this number."""
+
+    @abc.abstractmethod
     def PublishVersion(
         self,
         request: vendsight.protos.v1.operator_pb2.PublishVersionRequest,
@@ -517,7 +565,9 @@ class OperatorServiceServicer(metaclass=abc.ABCMeta):
         request: vendsight.protos.v1.operator_pb2.PromoteVersionRequest,
         context: _ServicerContext,
     ) -> typing.Union[vendsight.protos.v1.operator_pb2.PromoteVersionResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.PromoteVersionResponse]]:
-        """Starts any version's rollout, whatever the gate said. FAILED_PRECONDITION if it was rolled back, unless forced."""
+        """Starts any version's rollout, whatever the gate said. FAILED_PRECONDITION if it was rolled back, unless forced,
+        or if its rollout is paused.
+        """
 
     @abc.abstractmethod
     def RollBack(
@@ -525,7 +575,9 @@ class OperatorServiceServicer(metaclass=abc.ABCMeta):
         request: vendsight.protos.v1.operator_pb2.RollBackRequest,
         context: _ServicerContext,
     ) -> typing.Union[vendsight.protos.v1.operator_pb2.RollBackResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.RollBackResponse]]:
-        """Ends the rollout under way, or else releases again what ran before. FAILED_PRECONDITION if nothing did."""
+        """Ends the rollout under way, or else releases again what ran before. FAILED_PRECONDITION if nothing did, or if
+        that would take back another version than the one named.
+        """
 
     @abc.abstractmethod
     def ListRollouts(
@@ -541,7 +593,9 @@ class OperatorServiceServicer(metaclass=abc.ABCMeta):
         request: vendsight.protos.v1.operator_pb2.SteerRolloutRequest,
         context: _ServicerContext,
     ) -> typing.Union[vendsight.protos.v1.operator_pb2.SteerRolloutResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.SteerRolloutResponse]]:
-        """Pauses the rollout under way, or approves or resumes it. FAILED_PRECONDITION if there is none."""
+        """Pauses the rollout under way, or approves or resumes it. FAILED_PRECONDITION if there is none, or it is
+        another version's.
+        """
 
     @abc.abstractmethod
     def StartRound(
@@ -640,12 +694,22 @@ class OperatorServiceServicer(metaclass=abc.ABCMeta):
         """Lists visits, oldest first."""
 
     @abc.abstractmethod
+    def GetVisit(
+        self,
+        request: vendsight.protos.v1.operator_pb2.GetVisitRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[vendsight.protos.v1.operator_pb2.GetVisitResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.GetVisitResponse]]:
+        """Returns one visit, with all its revisions."""
+
+    @abc.abstractmethod
     def CorrectVisit(
         self,
         request: vendsight.protos.v1.operator_pb2.CorrectVisitRequest,
         context: _ServicerContext,
     ) -> typing.Union[vendsight.protos.v1.operator_pb2.CorrectVisitResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.CorrectVisitResponse]]:
-        """Settles a basket, which then enters the feed. A later correction replaces an earlier one."""
+        """Settles a basket as a new revision, which enters the feed. One that changes nothing makes no revision and no entry,
+        and a repeat of the caller's own last one does nothing. FAILED_PRECONDITION if the revision named is stale.
+        """
 
 def add_OperatorServiceServicer_to_server(servicer: OperatorServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
 
@@ -657,7 +721,9 @@ class FeedServiceStub:
         vendsight.protos.v1.operator_pb2.FollowBasketsRequest,
         vendsight.protos.v1.operator_pb2.FollowBasketsResponse,
     ]
-    """Sends every final basket after a position, in order. A correction comes as a higher revision of the same visit."""
+    """Sends every final basket after a position, in order. A correction comes as a higher revision of the same visit.
+    FAILED_PRECONDITION for a position beyond the last one given, or one after which retention has deleted entries.
+    """
 
 class FeedServiceAsyncStub:
     """For billing systems and operators."""
@@ -666,7 +732,9 @@ class FeedServiceAsyncStub:
         vendsight.protos.v1.operator_pb2.FollowBasketsRequest,
         vendsight.protos.v1.operator_pb2.FollowBasketsResponse,
     ]
-    """Sends every final basket after a position, in order. A correction comes as a higher revision of the same visit."""
+    """Sends every final basket after a position, in order. A correction comes as a higher revision of the same visit.
+    FAILED_PRECONDITION for a position beyond the last one given, or one after which retention has deleted entries.
+    """
 
 class FeedServiceServicer(metaclass=abc.ABCMeta):
     """For billing systems and operators."""
@@ -677,6 +745,8 @@ class FeedServiceServicer(metaclass=abc.ABCMeta):
         request: vendsight.protos.v1.operator_pb2.FollowBasketsRequest,
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[vendsight.protos.v1.operator_pb2.FollowBasketsResponse], collections.abc.AsyncIterator[vendsight.protos.v1.operator_pb2.FollowBasketsResponse]]:
-        """Sends every final basket after a position, in order. A correction comes as a higher revision of the same visit."""
+        """Sends every final basket after a position, in order. A correction comes as a higher revision of the same visit.
+        FAILED_PRECONDITION for a position beyond the last one given, or one after which retention has deleted entries.
+        """
 
 def add_FeedServiceServicer_to_server(servicer: FeedServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

@@ -1,5 +1,6 @@
 """Serving the console, and what every request and answer passes through."""
 
+import logging
 import socket
 import ssl
 import threading
@@ -10,6 +11,7 @@ from typing import Any
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, PlainTextResponse, RedirectResponse
 from fastapi.staticfiles import StaticFiles
@@ -21,7 +23,10 @@ from vendsight.server.console import account, fleet, models, overview, products,
 from vendsight.server.console.pictures import Pictures
 from vendsight.server.console.visitor import NotSignedIn, render
 from vendsight.server.rpc.operator import OperatorService
+from vendsight.server.store.database import STORAGE_FAULTS
 from vendsight.server.store.home import Home
+
+log = logging.getLogger(__name__)
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; form-action 'self'; base-uri 'none'",
@@ -72,14 +77,14 @@ def build_app(home: Home, operator: OperatorService) -> FastAPI:
     for pages in (account, overview, review, fleet, models, products, visits):
         app.include_router(pages.router)
     app.middleware("http")(_guard)
-    for kind in (VendsightError, RequestValidationError, HTTPException, NotSignedIn):
+    for kind in (VendsightError, RequestValidationError, HTTPException, NotSignedIn, *STORAGE_FAULTS):
         app.add_exception_handler(kind, _explain)
     return app
 
 
 async def _guard(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
     if request.method == "POST":
-        most = _MAX_PHOTOS_BODY if request.url.path == "/products" and "session" in request.cookies else _MAX_BODY
+        most = _MAX_PHOTOS_BODY if request.url.path == "/products" and await _is_an_operator(request) else _MAX_BODY
         if request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
             return PlainTextResponse("Requests from other sites are refused.", 403)
         if not (length := request.headers.get("content-length", "")).isdecimal() or int(length) > most:
@@ -88,6 +93,12 @@ async def _guard(request: Request, proceed: Callable[[Request], Awaitable[Respon
     response.headers.update(_HEADERS)
     response.headers.setdefault("Cache-Control", "no-cache" if request.url.path.startswith("/static") else "no-store")
     return response
+
+
+async def _is_an_operator(request: Request) -> bool:
+    """A route's own check comes only after the whole body has been read."""
+    user = await run_in_threadpool(request.app.state.home.users.of_session, request.cookies.get("session", ""))
+    return user is not None and user.role == "operator"
 
 
 def _explain(request: Request, error: Exception) -> Response:
@@ -99,6 +110,9 @@ def _explain(request: Request, error: Exception) -> Response:
         status, message = 401, "sign in again"
     elif isinstance(error, RequestValidationError):
         message = "; ".join(f"{item['loc'][-1]}: {item['msg']}" for item in error.errors())
+    elif isinstance(error, STORAGE_FAULTS):
+        log.error("%s failed in storage: %s", request.scope["route"].path, getattr(error, "orig", error))
+        status, message = 503, "the server's storage is failing; try again"
     elif isinstance(error, HTTPException):
         status, message = error.status_code, error.detail
     return (

@@ -1,18 +1,22 @@
 """Versions, rounds and rollouts."""
 
 from collections import Counter
+from typing import Annotated
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Query, Response
 from sqlalchemy import select
 
 from vendsight.core.errors import NotFoundError
 from vendsight.protos.v1.device_pb2 import DeviceStatus
 from vendsight.server.console.review import PRIVATE, Number
 from vendsight.server.console.visitor import Anyone, OperatorOnly, go
+from vendsight.server.rollout.rollouts import OPEN
 from vendsight.server.store.products import all_products
 from vendsight.server.store.schema import devices
+from vendsight.server.store.versions import newest_release
 
 router = APIRouter()
+Version = Annotated[int, Query(ge=1, lt=2**62)]
 _SHOWN = 25
 
 
@@ -22,6 +26,7 @@ def models(visitor: Anyone) -> Response:
     with home.database.read() as connection:
         statuses = connection.scalars(select(devices.c.status).where(~devices.c.revoked))
         serving = Counter(DeviceStatus.FromString(status or b"").version for status in statuses)
+        newest = connection.execute(OPEN).first() or newest_release(connection)
     return visitor.page(
         "models.html",
         versions=home.versions.page("", newest_first=True, size=_SHOWN).versions,
@@ -33,6 +38,7 @@ def models(visitor: Anyone) -> Response:
             *(f"{share:.0%} serve it" for share in home.settings.rollout.stages),
         ],
         serving=serving,
+        newest=newest and newest.version,
     )
 
 
@@ -57,14 +63,14 @@ def start_round(visitor: OperatorOnly) -> Response:
 
 
 @router.post("/models/rollback")
-def roll_back(visitor: OperatorOnly) -> Response:
-    visitor.call("RollBack")
+def roll_back(visitor: OperatorOnly, version: Version) -> Response:
+    visitor.call("RollBack", version=version)
     return go("/models")
 
 
 @router.post("/models/rollout")
-def steer(visitor: OperatorOnly, pause: bool = False) -> Response:
-    visitor.call("SteerRollout", pause=pause)
+def steer(visitor: OperatorOnly, version: Version, pause: bool = False) -> Response:
+    visitor.call("SteerRollout", version=version, pause=pause)
     return go("/models")
 
 

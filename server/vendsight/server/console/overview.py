@@ -7,9 +7,10 @@ from typing import Any
 from fastapi import APIRouter, Response
 from sqlalchemy import func, select
 
-from vendsight.server.alerts import count, find_alerts
+from vendsight.server.alerts.finding import count, find_alerts
 from vendsight.server.console.pictures import current_manifest
-from vendsight.server.console.visitor import Anyone, OperatorOnly
+from vendsight.server.console.review import Number
+from vendsight.server.console.visitor import Anyone, OperatorOnly, go
 from vendsight.server.store.devices import is_online
 from vendsight.server.store.events import list_events
 from vendsight.server.store.products import all_products
@@ -56,6 +57,12 @@ def overview(visitor: Anyone) -> Response:
         weak=[names.get(name, name) for name in manifest.weak_classes] if manifest else [],
         teacher=visitor.call("GetTeacher"),
     )
+
+
+@router.post("/alerts/{number}/dismiss")
+def dismiss(visitor: OperatorOnly, number: Number) -> Response:
+    visitor.call("DismissAlert", number=number)
+    return go("/")
 
 
 @router.get("/audit")

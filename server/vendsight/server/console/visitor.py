@@ -16,7 +16,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from vendsight.core.errors import TrustError
 from vendsight.protos.v1 import operator_pb2
-from vendsight.server.alerts import fault_name
+from vendsight.server.alerts.cabinets import fault_name
 from vendsight.server.authority import Identity, Role
 from vendsight.server.rpc.guard import caller
 from vendsight.server.store.home import Home

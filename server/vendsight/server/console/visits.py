@@ -7,7 +7,7 @@ from pydantic import Field
 
 from vendsight.core.errors import InputError
 from vendsight.protos.v1 import sample_pb2 as pb
-from vendsight.protos.v1.basket_pb2 import Line, Place
+from vendsight.protos.v1.basket_pb2 import VISIT_KIND_SALE, Line, Place
 from vendsight.protos.v1.operator_pb2 import ListVisitsRequest, StoredEvidence, Visit
 from vendsight.server.console.review import Number
 from vendsight.server.console.visitor import Anyone, go
@@ -30,9 +30,9 @@ def visit(visitor: Anyone, number: Number) -> Response:
     with visitor.home.database.read() as connection:
         products = sorted(all_products(connection), key=lambda product: product.name.casefold())
     found = visitor.home.visits.get(number)
-    shown, left_out = _places(found)
+    shown, left_out = _places(found.visit)
     return visitor.page(
-        "visit.html", visit=found, shown=shown, left_out=left_out, products=products, no_product=_NO_PRODUCT
+        "visit.html", visit=found.visit, revisions=found.revisions, shown=shown, left_out=left_out, products=products, no_product=_NO_PRODUCT
     )
 
 
@@ -56,10 +56,13 @@ def correct(
     product: Texts,
     taken: Counts,
     added: Counts,
+    revision: Annotated[int, Form(ge=0, lt=2**31)],
+    nothing: Annotated[bool, Form()] = False,
     shows: Annotated[list[str] | None, Form()] = None,
 ) -> Response:
     """`shows` has an answer, perhaps empty, for each piece of evidence in turn."""
-    evidence = [item for _, pictures in _places(visitor.home.visits.get(number))[0] for item in pictures]
+    found = visitor.home.visits.get(number).visit
+    evidence = [item for _, pictures in _places(found)[0] for item in pictures]
     shows = shows or []
     if not len(product) == len(taken) == len(added) or len(shows) not in (0, len(evidence)):
         raise InputError("the form is incomplete; load the page again")
@@ -68,6 +71,12 @@ def correct(
     lines = [
         Line(name=name, taken=gone, added=come) for name, gone, come in zip(product, taken, added, strict=True) if name
     ]
+    if nothing and any(line.taken for line in lines):
+        raise InputError("the form says that nothing was taken, and also counts something as taken")
+    if nothing:
+        lines = [line for line in lines if line.added]
+    elif found.basket.kind == VISIT_KIND_SALE and not any(line.taken for line in lines):
+        raise InputError("this sale would be free; count what was taken, or tick that nothing was")
     labels = {
         item.sample: pb.Label(kind=pb.LABEL_KIND_PRODUCT, name=name)
         if name.strip()
@@ -75,5 +84,5 @@ def correct(
         for item, name in zip(evidence, shows, strict=False)
         if name
     }
-    visitor.call("CorrectVisit", number=number, lines=lines, labels=labels)
+    visitor.call("CorrectVisit", number=number, revision=revision, lines=lines, labels=labels)
     return go("/visits")

@@ -22,15 +22,13 @@ from vendsight.server.store.schema import devices, groups, versions
 from vendsight.server.store.times import timestamp
 from vendsight.server.store.versions import newest_release
 
-_FOLLOWED = [
-    devices.c[name] for name in ("id", "revoked", "generation", "certified_at", "group_name", "pinned_version")
-]
+_FOLLOWED = devices.c["id", "revoked", "generation", "public_key", "certified_at", "group_name", "pinned_version"]
 
 
 class Plan:
     def __init__(self, connection: Connection, settings: ServerSettings) -> None:
         self.epoch, self._renew_seconds = read_epoch(connection), 86400 * settings.renew_days
-        self._devices = {row.id: row for row in connection.execute(select(*_FOLLOWED))}
+        self._devices = {row.id: row for row in connection.execute(select(_FOLLOWED))}
         self._groups = {row.name: row for row in connection.execute(select(groups))}
         self._release, self._rollout = newest_release(connection), connection.execute(OPEN).first()
         wanted = {row.pinned_version for row in (*self._devices.values(), *self._groups.values())}
@@ -48,7 +46,9 @@ class Plan:
     def admits(self, identity: Identity) -> bool:
         """False may only mean that this plan is older than the certificate."""
         device = self._devices.get(identity.id)
-        return device is not None and not device.revoked and device.generation == identity.generation
+        if device is None or device.revoked:
+            return False
+        return (device.generation, device.public_key) == (identity.generation, identity.key)
 
     def versions_for(self, device_id: str, bundle_format: int) -> tuple[int, int]:
         """The version to serve and the one to try beside it; 0 for none. Never one that the agent cannot run."""

@@ -44,13 +44,16 @@ class Rollouts:
             raise StateError(f"version {version} was rolled back ({reason}); --force sends it out again")
         offer(connection, version)
         connection.execute(update(versions).where(versions.c.number == version).values(withdrawn=None))
-        if earlier := connection.execute(OPEN).first():
+        earlier = connection.execute(OPEN).first()
+        is_held = earlier is not None and earlier.state == pb.ROLLOUT_STATE_PAUSED
+        if earlier and earlier.version == version:
+            self._release_again(connection, earlier, author, now)
+            return
+        if earlier:
             _end(connection, earlier, pb.ROLLOUT_STATE_SUPERSEDED, f"Version {version} took its place.")
-        state = (
-            pb.ROLLOUT_STATE_AWAITING_APPROVAL
-            if by_round and self._settings.manual_approval
-            else pb.ROLLOUT_STATE_RUNNING
-        )
+        # Whoever paused the fleet's rollout did not mean the next round's to go ahead.
+        waits = by_round and (self._settings.manual_approval or is_held)
+        state = pb.ROLLOUT_STATE_AWAITING_APPROVAL if waits else pb.ROLLOUT_STATE_RUNNING
         row = {"version": version, "state": state, "is_open": True, "stage": 0, "chosen": {}, "author": author}
         opening = insert(rollouts).values(**row, started_at=time.time(), stage_started_at=time.time())
         rollout, current = connection.execute(opening.returning(rollouts)).one(), newest_release(connection)
@@ -68,27 +71,34 @@ class Rollouts:
             if rollout := connection.execute(OPEN).first():
                 self._step(connection, rollout)
 
-    def steer(self, pause: bool, author: str) -> None:
+    def steer(self, version: int, pause: bool, author: str) -> None:
         with self._database.write() as connection:
             if (rollout := connection.execute(OPEN).first()) is None:
                 raise StateError("no rollout is under way")
+            if version and version != rollout.version:
+                raise StateError(f"the rollout under way is of version {rollout.version}, not of version {version}")
+            if not version and _took_anothers_place(connection, rollout):
+                raise StateError(f"version {rollout.version} took another rollout's place; name the version you mean")
             _change(connection, rollout, state=pb.ROLLOUT_STATE_PAUSED if pause else pb.ROLLOUT_STATE_RUNNING)
             record(connection, author, "paused" if pause else "approved", f"the rollout of version {rollout.version}")
 
-    def roll_back(self, author: str) -> int:
-        """The version that the fleet is now told to run."""
+    def roll_back(self, version: int, author: str) -> int:
+        """Take `version` back, and give the one that the fleet is now told to run."""
         with self._database.write() as connection:
-            current = require_release(connection)
-            if rollout := connection.execute(OPEN).first():
+            current, rollout = require_release(connection), connection.execute(OPEN).first()
+            _check_meant(connection, version, (rollout or current).version)
+            reason = f"Rolled back by {author}."
+            if rollout:
                 _withdraw(connection, rollout.version, author, f"by {author}")
-                _end(connection, rollout, pb.ROLLOUT_STATE_ROLLED_BACK, f"Rolled back by {author}.")
+                _end(connection, rollout, pb.ROLLOUT_STATE_ROLLED_BACK, reason)
                 return current.version
-            earlier = connection.execute(select(releases).where(releases.c.sequence == current.fallback)).first()
-            if earlier is None:
-                raise StateError(f"nothing ran before version {current.version}")
+            earlier = _release_before(connection, current)
             offer(connection, earlier.version)
             _withdraw(connection, current.version, author, f"by {author}")
             _release(connection, earlier.version, earlier.fallback, author)
+            finished = select(rollouts).filter_by(version=current.version, state=pb.ROLLOUT_STATE_DONE)
+            for each in connection.execute(finished).all():
+                _end(connection, each, pb.ROLLOUT_STATE_ROLLED_BACK, reason)
         return earlier.version
 
     def page(self, token: str, newest_first: bool = False) -> pb.ListRolloutsResponse:
@@ -103,6 +113,16 @@ class Rollouts:
             for row in rows
         ]
         return pb.ListRolloutsResponse(rollouts=listed, next_page_token=next_token)
+
+    def _release_again(self, connection: Connection, rollout: Row[Any], author: str, now: bool) -> None:
+        """The rollout goes on from where it is."""
+        if rollout.state == pb.ROLLOUT_STATE_PAUSED:
+            raise StateError(f"the rollout of version {rollout.version} is paused; resume it first")
+        record(connection, author, "released", f"version {rollout.version}")
+        if now:
+            _finish(connection, rollout)
+        else:
+            _change(connection, rollout, state=pb.ROLLOUT_STATE_RUNNING)
 
     def _step(self, connection: Connection, rollout: Row[Any]) -> None:
         now = time.time()
@@ -133,6 +153,36 @@ class Rollouts:
             _change(
                 connection, rollout, chosen=rollout.chosen | dict.fromkeys(step.recruit, now), stage_started_at=began
             )
+
+
+def last_changed(connection: Connection) -> Row[Any] | None:
+    """The open rollout, or else the one that ended or was taken back last."""
+    ended = select(rollouts).order_by(rollouts.c.stage_started_at.desc(), rollouts.c.number.desc()).limit(1)
+    return connection.execute(OPEN).first() or connection.execute(ended).first()
+
+
+def _check_meant(connection: Connection, named: int, newest: int) -> None:
+    """Two people who each want one version taken back must not take back two."""
+    if named and named != newest:
+        stands = "has already been rolled back" if read_version(connection, named).withdrawn else "is not the newest"
+        raise StateError(f"version {named} {stands}; a rollback now would take back version {newest}")
+    if not named and (last := last_changed(connection)) and last.state == pb.ROLLOUT_STATE_ROLLED_BACK:
+        raise StateError(f"version {last.version} has been rolled back; to take back version {newest} too, name it")
+
+
+def _took_anothers_place(connection: Connection, rollout: Row[Any]) -> bool:
+    before = select(rollouts.c.state).where(rollouts.c.number < rollout.number).order_by(rollouts.c.number.desc())
+    return connection.scalar(before.limit(1)) == pb.ROLLOUT_STATE_SUPERSEDED
+
+
+def _release_before(connection: Connection, current: Row[Any]) -> Row[Any]:
+    """Passing over versions that have been rolled back since they ran."""
+    sequence = current.fallback
+    while earlier := connection.execute(select(releases).filter_by(sequence=sequence)).first():
+        if earlier.version != current.version and not read_version(connection, earlier.version).withdrawn:
+            return earlier
+        sequence = earlier.fallback
+    raise StateError(f"nothing ran before version {current.version} that has not been rolled back")
 
 
 def _members(connection: Connection, rollout: Row[Any]) -> list[Member]:

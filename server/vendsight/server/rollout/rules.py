@@ -2,6 +2,7 @@
 
 Canaries run the newcomer beside the incumbent; then they and ever more devices serve it. Harm on any of them ends it.
 Only devices that are online are chosen or waited for, and no stage passes until one of them has vouched for it.
+A canary vouches only once it has compared a scene.
 """
 
 import math
@@ -70,7 +71,8 @@ def find_harm(version: int, chosen: Sequence[Member], rules: RolloutSettings) ->
 
 
 def _has_vouched(member: Member, version: int, stage: int) -> bool:
-    return member.status.version == version or (stage == 0 and member.status.comparison.version == version)
+    comparison = member.status.comparison
+    return member.status.version == version if stage else comparison.version == version and comparison.scenes > 0
 
 
 def _harm_in(reports: Sequence[Comparison], rules: RolloutSettings) -> str:

@@ -1,7 +1,6 @@
 """The services that cabinets call."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
@@ -10,7 +9,9 @@ from vendsight.protos.v1 import device_pb2 as pb
 from vendsight.protos.v1 import device_pb2_grpc
 from vendsight.server.rpc.desired import DesiredState
 from vendsight.server.rpc.guard import caller
+from vendsight.server.store.heartbeats import Heartbeats
 from vendsight.server.store.home import Home
+from vendsight.server.store.ledgers import reconcile
 
 _LEAST_HEARTBEAT_SECONDS = 0.1
 _DOWNLOAD_CHUNK = 64 << 10  # what a poor link can finish
@@ -29,11 +30,13 @@ class DeviceService(device_pb2_grpc.DeviceServiceServicer):
         self._home, self._desired = home, desired
 
     def UploadSamples(self, request: pb.UploadSamplesRequest, context: Any) -> pb.UploadSamplesResponse:
-        return self._home.samples.add(caller.get().id, request.samples)
+        return self._home.samples.add(caller.get().id, request)
 
     def UploadVisit(self, request: pb.UploadVisitRequest, context: Any) -> pb.UploadVisitResponse:
-        self._home.visits.add(caller.get().id, request)
-        return pb.UploadVisitResponse()
+        return pb.UploadVisitResponse(receipt=self._home.visit_intake.add(caller.get().id, request))
+
+    def Reconcile(self, request: pb.ReconcileRequest, context: Any) -> pb.ReconcileResponse:
+        return reconcile(self._home.database, caller.get().id, request)
 
     def GetAnswers(self, request: pb.GetAnswersRequest, context: Any) -> pb.GetAnswersResponse:
         return pb.GetAnswersResponse(labels=self._home.labels.answers(caller.get().id, request.sample_ids))
@@ -75,12 +78,11 @@ class DeviceService(device_pb2_grpc.DeviceServiceServicer):
         self, device_id: str, first: pb.SyncRequest, rest: AsyncIterator[pb.SyncRequest]
     ) -> None:
         heartbeat: pb.SyncRequest | None = first
-        heard_at = time.time()
+        heartbeats = Heartbeats(self._home.database, device_id)
         try:
             while heartbeat is not None:
-                await asyncio.to_thread(self._home.devices.record_heartbeat, device_id, heartbeat.status)
-                heard_at = time.time()
+                await asyncio.to_thread(heartbeats.record, heartbeat.status)
                 await asyncio.sleep(_LEAST_HEARTBEAT_SECONDS)
                 heartbeat = await anext(rest, None)
         finally:
-            await asyncio.to_thread(self._home.devices.record_leaving, device_id, heard_at)
+            await asyncio.shield(asyncio.to_thread(heartbeats.leave))

@@ -11,12 +11,12 @@ from contextvars import ContextVar
 from typing import Any
 
 import grpc
-from sqlalchemy.exc import OperationalError
 
 from vendsight.core.channel import status_code
 from vendsight.core.errors import LimitError, TrustError, VendsightError
-from vendsight.server.authority import Identity, Role
+from vendsight.server.authority import Identity, Role, identity_in
 from vendsight.server.rpc.desired import DesiredState
+from vendsight.server.store.database import STORAGE_FAULTS
 from vendsight.server.store.home import Home
 
 log = logging.getLogger(__name__)
@@ -82,7 +82,7 @@ class Guard(grpc.aio.ServerInterceptor):
     async def _admitted(self, path: str, context: Any) -> AsyncIterator[None]:
         (_, service, method), code, message = path.split("/"), grpc.StatusCode.OK, ""
         try:
-            identity = Identity.parse(context.auth_context()["x509_common_name"][0].decode())
+            identity = identity_in(context.auth_context()["x509_pem_cert"][0])
             if identity.role not in _ROLES.get(service, ()):
                 raise TrustError(f"{identity.role.value} credentials may not call {service}")
             if identity.role in (Role.DEVICE, Role.TOKEN):
@@ -97,7 +97,7 @@ class Guard(grpc.aio.ServerInterceptor):
             code, message = status_code(error), str(error)[:1000]
         except grpc.aio.BaseError:
             raise
-        except (OperationalError, OSError) as error:
+        except STORAGE_FAULTS as error:
             log.error("%s failed in storage: %s", method, getattr(error, "orig", error))
             code, message = grpc.StatusCode.UNAVAILABLE, "the server's storage is failing; its log says why"
         except Exception:

@@ -5,19 +5,21 @@ from typing import Any
 from vendsight.core.errors import InputError
 from vendsight.protos.v1 import operator_pb2 as pb
 from vendsight.protos.v1 import operator_pb2_grpc
-from vendsight.server.alerts import find_alerts
+from vendsight.server.alerts.finding import find_alerts
 from vendsight.server.config import check_address
+from vendsight.server.local_credentials import LocalCredentials
 from vendsight.server.rollout.plan import list_devices
 from vendsight.server.rpc.guard import author
 from vendsight.server.store.events import list_events
 from vendsight.server.store.home import Home
+from vendsight.server.store.incidents import dismiss
 
 _DAY = 86400
 
 
 class OperatorService(operator_pb2_grpc.OperatorServiceServicer):
-    def __init__(self, home: Home, public_address: str) -> None:
-        self._home, self._public_address = home, public_address
+    def __init__(self, home: Home, public_address: str, local: LocalCredentials) -> None:
+        self._home, self._public_address, self._local = home, public_address, local
 
     def CreateToken(self, request: pb.CreateTokenRequest, context: Any) -> pb.CreateTokenResponse:
         lifetime = request.lifetime_seconds or _DAY
@@ -47,6 +49,7 @@ class OperatorService(operator_pb2_grpc.OperatorServiceServicer):
 
     def RevokeCredentials(self, request: pb.RevokeCredentialsRequest, context: Any) -> pb.RevokeCredentialsResponse:
         self._home.keys.revoke(request.name, author())
+        self._local.refresh()
         return pb.RevokeCredentialsResponse()
 
     def RotateSigningKey(self, request: pb.RotateSigningKeyRequest, context: Any) -> pb.RotateSigningKeyResponse:
@@ -54,13 +57,17 @@ class OperatorService(operator_pb2_grpc.OperatorServiceServicer):
         return pb.RotateSigningKeyResponse()
 
     def UpdateUser(self, request: pb.UpdateUserRequest, context: Any) -> pb.UpdateUserResponse:
-        return pb.UpdateUserResponse(invitation=self._home.users.change(request.name, request.role, author()))
+        return self._home.users.change(request.name, request.role, author(), request.keep_role)
 
     def ListEvents(self, request: pb.ListEventsRequest, context: Any) -> pb.ListEventsResponse:
         return list_events(self._home.database, request.page_token)
 
     def ListAlerts(self, request: pb.ListAlertsRequest, context: Any) -> pb.ListAlertsResponse:
         return pb.ListAlertsResponse(alerts=find_alerts(self._home))
+
+    def DismissAlert(self, request: pb.DismissAlertRequest, context: Any) -> pb.DismissAlertResponse:
+        dismiss(self._home.database, request.number, author())
+        return pb.DismissAlertResponse()
 
     def PublishVersion(self, request: pb.PublishVersionRequest, context: Any) -> pb.PublishVersionResponse:
         version = self._home.versions.publish(request.manifest_sha256, request.dataset_sha256)
@@ -75,13 +82,13 @@ class OperatorService(operator_pb2_grpc.OperatorServiceServicer):
         return pb.PromoteVersionResponse()
 
     def RollBack(self, request: pb.RollBackRequest, context: Any) -> pb.RollBackResponse:
-        return pb.RollBackResponse(version=self._home.rollouts.roll_back(author()))
+        return pb.RollBackResponse(version=self._home.rollouts.roll_back(request.version, author()))
 
     def ListRollouts(self, request: pb.ListRolloutsRequest, context: Any) -> pb.ListRolloutsResponse:
         return self._home.rollouts.page(request.page_token)
 
     def SteerRollout(self, request: pb.SteerRolloutRequest, context: Any) -> pb.SteerRolloutResponse:
-        self._home.rollouts.steer(request.pause, author())
+        self._home.rollouts.steer(request.version, request.pause, author())
         return pb.SteerRolloutResponse()
 
     def StartRound(self, request: pb.StartRoundRequest, context: Any) -> pb.StartRoundResponse:
@@ -120,6 +127,9 @@ class OperatorService(operator_pb2_grpc.OperatorServiceServicer):
 
     def ListVisits(self, request: pb.ListVisitsRequest, context: Any) -> pb.ListVisitsResponse:
         return self._home.visits.page(request)
+
+    def GetVisit(self, request: pb.GetVisitRequest, context: Any) -> pb.GetVisitResponse:
+        return self._home.visits.get(request.number)
 
     def CorrectVisit(self, request: pb.CorrectVisitRequest, context: Any) -> pb.CorrectVisitResponse:
         return pb.CorrectVisitResponse(visit=self._home.visits.correct(request, author()))

@@ -5,13 +5,21 @@ import os
 import re
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 from vendsight.core.errors import InputError, NotFoundError, StateError
 from vendsight.core.files import atomic_file
 from vendsight.core.transfer import Blobs
+
+# Within a call's deadline. After that the caller hears UNAVAILABLE, and tries again itself.
+_RETRIES = {
+    "max_retries": 30,
+    "retry_timeout": timedelta(seconds=20),
+    "backoff": {"init_backoff": timedelta(seconds=0.2), "max_backoff": timedelta(seconds=3), "base": 2},
+}
 
 
 class BlobFolder:
@@ -76,34 +84,41 @@ class BlobBucket(BlobFolder):
         if not (by_role or os.environ.get("AWS_ACCESS_KEY_ID")):  # the client would ask the cloud's metadata address
             raise InputError("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or add credentials=instance to the URL")
         client = {"allow_http": options.get("endpoint", "").startswith("http://"), "timeout": "600s"}
-        self._bucket = S3Store(parts.netloc, prefix=parts.path.strip("/") or None, client_options=client, **options)  # type: ignore[arg-type]
+        self._bucket = S3Store(parts.netloc, prefix=parts.path.strip("/") or None, client_options=client, retry_config=_RETRIES, **options)  # type: ignore[arg-type]
         try:
             next(iter(self._bucket.list("00", chunk_size=1)), None)
         except Exception as error:  # obstore raises its own kinds and the built-in ones
             raise StateError(f"the bucket {parts.netloc} cannot be reached: {str(error).splitlines()[0]}") from None
 
     def has(self, sha256: str) -> bool:
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError), _passing_faults():
             return bool(self._bucket.head(self._key(sha256)))
         return False
 
     def path(self, sha256: str) -> Path:
         if not super().has(sha256):
-            with suppress(FileNotFoundError):
+            with suppress(FileNotFoundError), _passing_faults():
                 super().put(sha256, map(bytes, self._bucket.get(self._key(sha256)).stream()))
         return super().path(sha256)
 
     def put(self, sha256: str, chunks: Iterable[bytes]) -> None:
         super().put(sha256, chunks)
-        self._bucket.put(self._key(sha256), self._place(sha256))
+        try:
+            with _passing_faults():
+                self._bucket.put(self._key(sha256), self._place(sha256))
+        except OSError:
+            super().delete(sha256)  # or this replica would take it for stored
+            raise
 
     def ages(self) -> Iterator[tuple[str, float]]:
-        for item in (item for page in self._bucket.list() for item in page):
-            if match := re.fullmatch("[0-9a-f]{2}/([0-9a-f]{64})", item["path"]):  # the bucket may hold other things
-                yield match[1], time.time() - item["last_modified"].timestamp()
+        with _passing_faults():
+            for item in (item for page in self._bucket.list() for item in page):
+                if match := re.fullmatch("[0-9a-f]{2}/([0-9a-f]{64})", item["path"]):  # it may hold other things
+                    yield match[1], time.time() - item["last_modified"].timestamp()
 
     def delete(self, sha256: str) -> None:
-        self._bucket.delete(self._key(sha256))
+        with _passing_faults():
+            self._bucket.delete(self._key(sha256))
         super().delete(sha256)
 
     def sweep(self) -> None:
@@ -114,3 +129,14 @@ class BlobBucket(BlobFolder):
 
     def _key(self, sha256: str) -> str:
         return self._place(sha256).relative_to(self._folder).as_posix()
+
+
+@contextmanager
+def _passing_faults() -> Iterator[None]:
+    """The bucket's failures as those of a disk, which callers are told to try again."""
+    from obstore.exceptions import BaseError
+
+    try:
+        yield
+    except BaseError as error:
+        raise OSError(f"the bucket failed: {str(error).splitlines()[0]}") from None

@@ -1,4 +1,4 @@
-"""Tokens, enrolment, certificates and the devices' last word."""
+"""Tokens, enrolment and certificates."""
 
 import secrets
 import time
@@ -6,22 +6,22 @@ from typing import Any
 
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
-from sqlalchemy import Connection, Row, insert, select, update
+from sqlalchemy import Connection, Row, delete, insert, select, update
 
 from vendsight.core.errors import InputError, NotFoundError, StateError, TrustError
-from vendsight.protos.v1.device_pb2 import DeviceStatus, EnrollResponse
+from vendsight.protos.v1.device_pb2 import EnrollResponse
 from vendsight.protos.v1.operator_pb2 import CreateTokenResponse
-from vendsight.server.authority import Authority, Identity, Role
+from vendsight.server.authority import Authority, Identity, Role, key_bytes
 from vendsight.server.store.database import Database
 from vendsight.server.store.events import record
 from vendsight.server.store.facts import announce
+from vendsight.server.store.incidents import report
 from vendsight.server.store.keys import signing_key
-from vendsight.server.store.schema import days, devices, tokens
+from vendsight.server.store.schema import devices, tokens
 from vendsight.server.store.text import one_line
 from vendsight.server.store.times import timestamp
 
-_MAX_STATUS_BYTES = 128 << 10
+_IN_FLIGHT_SECONDS = 180  # a call that began under the old certificate may arrive this long after the new one's first
 _MAX_LIFETIME = 366 * 86400
 ONLINE_SECONDS = 300  # since the last heartbeat; agents send one at least every 120
 
@@ -45,20 +45,19 @@ class Devices:
     def enroll(self, token_id: str, certificate_request: bytes) -> EnrollResponse:
         """A token admits one key. That key may ask again, in case the first answer was lost."""
         key = _requested_key(certificate_request)
-        key_bytes = key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
         with self._database.write() as connection:
             token = connection.execute(select(tokens).where(tokens.c.id == token_id)).first()
             device = connection.execute(select(devices).where(devices.c.id == token_id)).first()
-            if device and (device.public_key != key_bytes or device.revoked or device.generation):
+            if device and (device.public_key != key_bytes(key) or device.revoked or device.generation):
                 raise TrustError("this token has been used; `vendsight fleet token` makes another")
             if not token or (not device and token.expires_at < time.time()):
-                raise TrustError("this token has expired; `vendsight fleet token` makes another")
+                raise TrustError("this token has expired or been revoked; `vendsight fleet token` makes another")
             if not device:
                 _check_name_is_free(connection, token.name)
                 row = {
                     "id": token_id,
                     "name": token.name,
-                    "public_key": key_bytes,
+                    "public_key": key_bytes(key),
                     "revoked": False,
                     "connected": False,
                 }
@@ -75,42 +74,32 @@ class Devices:
         return self._authority.certify(renewed, _requested_key(certificate_request)).encode()
 
     def admit(self, identity: Identity) -> None:
-        """The first use of a renewed certificate ends every older one."""
+        """The first use of a renewed certificate ends every older one, and every other of its own generation."""
         with self._database.read() as connection:
-            row = connection.execute(select(devices.c.revoked, devices.c.generation).filter_by(id=identity.id)).first()
-        if row is None or row.revoked:
-            raise TrustError("this device has been revoked" if row else "this device is not enrolled")
-        if identity.generation < row.generation:
-            raise TrustError("this certificate has been replaced by a newer one; was the device's disk copied?")
-        if identity.generation > row.generation:
-            with self._database.write() as connection:
-                newer = {"generation": identity.generation, "certified_at": time.time()}
+            if _holds_current_key(_enrolled(connection, identity), identity):
+                return
+        with self._database.write() as connection:
+            row = _enrolled(connection, identity)
+            if identity.generation > row.generation or (identity.generation == row.generation and not row.public_key):
+                newer = {"generation": identity.generation, "public_key": identity.key, "certified_at": time.time()}
                 connection.execute(update(devices).where(devices.c.id == identity.id).values(newer))
                 announce(connection)
-
-    def record_heartbeat(self, device_id: str, status: DeviceStatus) -> None:
-        if status.ByteSize() > _MAX_STATUS_BYTES:
-            raise InputError(f"a status may hold at most {_MAX_STATUS_BYTES} bytes")
-        news = {"last_seen": time.time(), "connected": True, "status": status.SerializeToString()}
-        day = {"day": int(time.time() // 86400), "device_id": device_id}
-        figures = {
-            "objects": status.objects_today,
-            "uncertain": status.uncertain_today,
-            "sent_bytes": status.sent_bytes_today,
-        }
-        with self._database.write(own_rows=True) as connection:
-            connection.execute(update(devices).where(devices.c.id == device_id).values(news))
-            if any(figures.values()) and not connection.execute(update(days).filter_by(**day).values(figures)).rowcount:
-                connection.execute(insert(days).values(day | figures))
-
-    def record_leaving(self, device_id: str, last_heard: float) -> None:
-        """Unless it has been heard since, on a new stream."""
-        with self._database.write(own_rows=True) as connection:
-            leaving = update(devices).where(devices.c.id == device_id, devices.c.last_seen <= last_heard)
-            connection.execute(leaving.values(connected=False))
+                return
+            if _holds_current_key(row, identity):
+                return
+            if identity.generation == row.generation or time.time() - row.certified_at > _IN_FLIGHT_SECONDS:
+                report(connection, "copied", row.name)
+        raise TrustError("this certificate has been replaced by a newer one; was the device's disk copied?")
 
     def revoke(self, id_or_name: str, author: str) -> None:
+        """A device, and every unused token that would enrol one of that name."""
         with self._database.write() as connection:
+            name = one_line(id_or_name, "a device's name")
+            unused = tokens.c.name == name, tokens.c.id.not_in(select(devices.c.id))
+            if connection.execute(delete(tokens).where(*unused)).rowcount:
+                record(connection, author, "revoked", f"the tokens for {name}")
+                if not connection.scalar(select(devices.c.id).where(devices.c.name == name)):
+                    return
             device = find_device(connection, id_or_name)
             connection.execute(update(devices).where(devices.c.id == device.id).values(revoked=True))
             record(connection, author, "revoked", device.name)
@@ -128,6 +117,17 @@ def find_device(connection: Connection, id_or_name: str) -> Row[Any]:
     if (row := connection.execute(query).first()) is None:
         raise NotFoundError(f"no device has the id or name {wanted!r}")
     return row
+
+
+def _enrolled(connection: Connection, identity: Identity) -> Row[Any]:
+    row = connection.execute(select(devices).filter_by(id=identity.id)).first()
+    if row is None or row.revoked:
+        raise TrustError("this device has been revoked" if row else "this device is not enrolled")
+    return row
+
+
+def _holds_current_key(row: Row[Any], identity: Identity) -> bool:
+    return (row.generation, row.public_key) == (identity.generation, identity.key)
 
 
 def _check_name_is_free(connection: Connection, name: str) -> None:

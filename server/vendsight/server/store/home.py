@@ -7,6 +7,7 @@ from vendsight.server.store.claims import Claims
 from vendsight.server.store.database import Database
 from vendsight.server.store.devices import Devices
 from vendsight.server.store.edge_files import EdgeFiles
+from vendsight.server.store.feed import Feed
 from vendsight.server.store.groups import Groups
 from vendsight.server.store.keys import Keys
 from vendsight.server.store.labels import Labels
@@ -16,6 +17,7 @@ from vendsight.server.store.samples import Samples
 from vendsight.server.store.teacher import Teacher
 from vendsight.server.store.users import Users
 from vendsight.server.store.versions import Versions
+from vendsight.server.store.visit_intake import VisitIntake
 from vendsight.server.store.visits import Visits
 
 
@@ -46,6 +48,8 @@ class Home:
         self.teacher = Teacher(database, settings.teacher)
         self.products = Products(database, blobs)
         self.visits = Visits(database)
+        self.visit_intake = VisitIntake(database, self.keys.authority.fleet)
+        self.feed = Feed(database)
         self.versions = Versions(database, blobs)
         self.edge_files = EdgeFiles(database, blobs)
         self.rollouts = Rollouts(database, settings.rollout)

@@ -54,18 +54,26 @@ class Keys:
 
     def revoke(self, name: str, author: str) -> None:
         with self._database.write() as connection:
-            if not connection.execute(delete(credentials).where(credentials.c.name == name)).rowcount:
+            if name == LOCAL:
+                write_fact(connection, LOCAL, {"generation": 1 + secrets.randbits(30)})
+            elif not connection.execute(delete(credentials).where(credentials.c.name == name)).rowcount:
                 raise NotFoundError(f"no credentials were issued to {name!r}")
             record(connection, author, "revoked", f"the credentials of {name}")
 
-    def check_admitted(self, identity: Identity) -> None:
-        if identity.id == LOCAL or identity.role is Role.TOKEN:
-            return
+    def local_generation(self) -> int:
         with self._database.read() as connection:
-            if not connection.scalar(
-                select(credentials.c.name).filter_by(name=identity.id, generation=identity.generation)
-            ):
-                raise TrustError("these credentials have been revoked or replaced")
+            return read_fact(connection, LOCAL).get("generation", 0)
+
+    def check_admitted(self, identity: Identity) -> None:
+        if identity.role is Role.TOKEN:
+            return
+        if identity.id == LOCAL:
+            current = self.local_generation()
+        else:
+            with self._database.read() as connection:
+                current = connection.scalar(select(credentials.c.generation).filter_by(name=identity.id))
+        if identity.generation != current:
+            raise TrustError("these credentials have been revoked or replaced")
 
 
 def signing_key(connection: Connection) -> tuple[Ed25519PrivateKey, list[Endorsement]]:

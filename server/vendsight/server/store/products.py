@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, insert, select, update
 
 from vendsight.core.errors import InputError, NotFoundError, StateError
+from vendsight.protos.v1.basket_pb2 import Basket, Line
 from vendsight.protos.v1.blob_pb2 import BaseImage
 from vendsight.protos.v1.operator_pb2 import AddProductRequest, ListProductsResponse, UpdateProductRequest
 from vendsight.protos.v1.sample_pb2 import LABEL_KIND_PRODUCT, Label, Product
@@ -34,6 +35,7 @@ class Products:
 
     def add(self, request: AddProductRequest, author: str) -> Product:
         name, sku = one_line(request.name, "a product's name"), one_line(request.sku, "a SKU", may_be_empty=True)
+        self._check_uploaded(request.photos)
         with self._database.write() as connection:
             grouped = [item.number for item in read_group(connection, request.group, PAGE).samples]
             numbers = {*request.samples[:PAGE], *grouped}
@@ -50,6 +52,7 @@ class Products:
         return _to_wire(added)
 
     def change(self, request: UpdateProductRequest, author: str) -> Product:
+        self._check_uploaded(request.photos)
         with self._database.write() as connection:
             row = find_product(connection, request.product)
             name = one_line(request.name, "a product's name") if request.HasField("name") else row.name
@@ -68,12 +71,16 @@ class Products:
             changing = update(products).where(products.c.id == row.id).values(values)
             return _to_wire(connection.execute(changing.returning(products)).one())
 
+    def _check_uploaded(self, images: Sequence[BaseImage]) -> None:
+        """Before the write lock is taken, since a bucket may be slow."""
+        for image in images[:_MOST_PHOTOS]:
+            self._blobs.path(image.sha256)
+
     def _add_photos(self, connection: Connection, product: int, images: Sequence[BaseImage]) -> None:
         known = set(connection.scalars(select(photos.c.sha256).where(photos.c.product == product)))
         if len(known) + len(images) > _MOST_PHOTOS:
             raise InputError(f"a product may have at most {_MOST_PHOTOS} photographs")
         for image in {image.sha256: image for image in images if image.sha256 not in known}.values():
-            self._blobs.path(image.sha256)
             corners = [image.xyxy[start : start + 4] for start in range(0, len(image.xyxy), 4)]
             if not corners or not all(len(c) == 4 and 0 <= c[0] < c[2] <= 1 and 0 <= c[1] < c[3] <= 1 for c in corners):
                 raise InputError("a photograph needs at least one box, as fractions x1, y1, x2, y2")
@@ -94,6 +101,22 @@ def register_classes(connection: Connection, class_names: Iterable[str]) -> None
             connection.execute(
                 insert(products).values(class_name=class_name, name=name, retired=False, wants_round=False)
             )
+
+
+def complete_lines(connection: Connection, lines: Iterable[Line]) -> None:
+    """Add the ids and SKUs that the cabinet had not yet heard."""
+    lacking = [line for line in lines if not line.sku and line.class_name.isprintable()]
+    query = select(products).where(products.c.class_name.in_({line.class_name for line in lacking}))
+    known = {row.class_name: row for row in connection.execute(query)} if lacking else {}
+    for line in lacking:
+        if row := known.get(line.class_name):
+            line.product_id, line.sku = row.id, row.sku or ""
+
+
+def note_sale(connection: Connection, basket: Basket) -> None:
+    if basket.charge and (ids := {line.product_id for line in basket.lines if line.taken and not line.sku}):
+        unnoted = update(products).where(products.c.id.in_(ids), ~products.c.sold_without_sku)
+        connection.execute(unnoted.values(sold_without_sku=True))
 
 
 def find_product(connection: Connection, text: str) -> Row[Any]:

@@ -88,6 +88,7 @@ class Rounds:
             _close(connection, _held(connection, lease), pb.ROUND_STATE_FAILED, reason)
 
     def finish(self, lease: Lease, manifest_sha256: str, verdict: Verdict) -> PublishCandidateResponse:
+        manifest = self._versions.read_manifest(manifest_sha256) if manifest_sha256 else b""
         with self._database.write() as connection:
             row = _read(connection, lease.round)
             if row.candidate and row.lease_id == lease.id:  # the first answer was lost
@@ -99,7 +100,7 @@ class Rounds:
             started_from = connection.execute(select(releases.c.version).filter_by(sequence=row.release)).scalar_one()
             parent = read_version(connection, started_from)
             lineage = {"baseline_sha256": parent.baseline_sha256, "dataset_sha256": parent.dataset_sha256}
-            candidate = self._versions.add(connection, manifest_sha256, parent=parent.number, **lineage)
+            candidate = self._versions.add(connection, manifest_sha256, manifest, parent=parent.number, **lineage)
             released, reason = verdict.passed, verdict.reason
             if released and (current := require_release(connection).version) != parent.number:
                 released, reason = False, f"The fleet moved to version {current} while this round ran. {reason}"

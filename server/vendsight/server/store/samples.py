@@ -15,14 +15,16 @@ from sqlalchemy import Connection, Row, bindparam, func, insert, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
 from vendsight.core.errors import InputError, NotFoundError
-from vendsight.protos.v1.device_pb2 import UploadSamplesResponse
+from vendsight.protos.v1.device_pb2 import UploadSamplesRequest, UploadSamplesResponse
 from vendsight.protos.v1.operator_pb2 import ListSamplesResponse
 from vendsight.protos.v1.sample_pb2 import Label, Sample, StoredSample, Suggestion
 from vendsight.server.store.database import PAGE, Database, read_page
+from vendsight.server.store.ledgers import COUNTING_SAMPLES, check_counts
 from vendsight.server.store.sample_rules import check_sample, is_held_out
 from vendsight.server.store.schema import crops, devices, labels, samples
 
 _Row = tuple[dict[str, Any], bytes]  # a sample's columns, and its crop
+_Tally = dict[str, Any]  # a batch, as `COUNTING_SAMPLES` takes it
 
 MAX_BATCH = 256
 _MESSAGE_BYTES = 3 << 20
@@ -44,11 +46,13 @@ LISTING = select(samples, labels.c.details.label("label_details")).outerjoin(lab
 class Samples:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._waiting: queue.SimpleQueue[tuple[list[_Row], Future[None]]] = queue.SimpleQueue()
+        self._waiting: queue.SimpleQueue[tuple[list[_Row], _Tally, Future[None]]] = queue.SimpleQueue()
         self._committing = threading.Lock()
 
-    def add(self, device_id: str, batch: Sequence[Sample]) -> UploadSamplesResponse:
+    def add(self, device_id: str, request: UploadSamplesRequest) -> UploadSamplesResponse:
         """Returns only when the batch is on disk. A sample sent before is acknowledged again, not stored again."""
+        batch, gone = request.samples, request.samples_gone
+        check_counts(request.ledger, gone)
         if len(batch) > MAX_BATCH:
             raise InputError(f"a batch may hold at most {MAX_BATCH} samples")
         sound, refused = {}, {}
@@ -59,23 +63,26 @@ class Samples:
             except InputError as error:
                 refused[sample.id] = str(error)
         if sound:
-            self._commit([_row(device_id, sample) for sample in sound.values()])
+            tally = {"device": device_id, "ledger": request.ledger, "gone": gone, "through": gone + len(sound)}
+            self._commit([_row(device_id, sample) for sample in sound.values()], tally)
         return UploadSamplesResponse(stored_ids=sound, refused=refused)
 
-    def _commit(self, rows: list[_Row]) -> None:
+    def _commit(self, rows: list[_Row], tally: _Tally) -> None:
         """Whoever gets the lock commits all that waits, so that many devices share one flush of the disk."""
-        self._waiting.put((rows, stored := Future[None]()))
+        self._waiting.put((rows, tally, stored := Future[None]()))
         with self._committing:
             if not stored.done():
                 jobs = [self._waiting.get() for _ in range(self._waiting.qsize())]
                 try:
                     with self._database.write(own_rows=True) as connection:
-                        _insert(connection, [row for rows, _ in jobs for row in rows])
+                        _insert(connection, [row for rows, _, _ in jobs for row in rows])
+                        if tallies := [each for _, each, _ in jobs if each["ledger"]]:
+                            connection.execute(COUNTING_SAMPLES, tallies)
                 except Exception as error:
-                    for _, outcome in jobs:
+                    for *_, outcome in jobs:
                         outcome.set_exception(error)
                 else:
-                    for _, outcome in jobs:
+                    for *_, outcome in jobs:
                         outcome.set_result(None)
         stored.result()
 

@@ -40,7 +40,7 @@ devices = Table(
     metadata,
     Column("id", String(32), primary_key=True),  # that of the token that enrolled it
     Column("name", Text, nullable=False, index=True),
-    Column("public_key", LargeBinary, nullable=False),
+    Column("public_key", LargeBinary, nullable=False),  # of its certificate; empty until that is next used
     Column("enrolled_at", Double, nullable=False),
     Column("revoked", Boolean, nullable=False),
     Column("generation", Integer, nullable=False),  # of its certificate
@@ -51,6 +51,31 @@ devices = Table(
     Column("samples", BigInteger, nullable=False),
     Column("last_seen", Double),
     Column("status", LargeBinary),  # a DeviceStatus message
+    Column("stream", String(32)),  # on which it was last heard
+    Column("unsent_since", Double),  # when it last began to report visits that wait
+)
+
+# What each cabinet says that it has made, against what has arrived.
+ledgers = Table(
+    "ledgers",
+    metadata,
+    Column("device_id", ForeignKey("devices.id"), primary_key=True),
+    Column("id", String(64), primary_key=True),
+    Column("last_serial", BigInteger, nullable=False),
+    Column("missing", JSON, nullable=False),  # ranges of serials, each as its first and last
+    Column("samples_seen", BigInteger, nullable=False),  # stored or lost
+    Column("samples_lost", BigInteger, nullable=False),  # and not yet an incident
+)
+
+incidents = Table(
+    "incidents",
+    metadata,
+    Column("number", _NUMBER, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("subject", Text, nullable=False),
+    Column("total", BigInteger, nullable=False),
+    UniqueConstraint("kind", "subject"),
+    sqlite_autoincrement=True,
 )
 
 tokens = Table(
@@ -171,6 +196,7 @@ products = Table(
     Column("sku", Text, unique=True),
     Column("retired", Boolean, nullable=False),
     Column("wants_round", Boolean, nullable=False),  # it has pictures that no round has seen
+    Column("sold_without_sku", Boolean, nullable=False, server_default=false()),
     sqlite_autoincrement=True,
 )
 
@@ -222,16 +248,28 @@ visits = Table(
     metadata,
     Column("number", _NUMBER, primary_key=True),
     Column("device_id", ForeignKey("devices.id"), nullable=False),
-    Column("id", String(64), nullable=False),
+    Column("id", String(64), nullable=False, index=True),
     Column("received_at", Double, nullable=False, index=True),
     Column("basket", LargeBinary, nullable=False),  # a Basket message, as last corrected
     Column("needs_review", Boolean, nullable=False),
     Column("revision", Integer, nullable=False),
     Column("corrected_by", Text),
+    Column("history", BigInteger, nullable=False, server_default="0"),  # in which the visit happened
+    Column("clock_is_wrong", Boolean, nullable=False, server_default=false()),
     UniqueConstraint("device_id", "id"),
     Index("ix_visits_review", "needs_review", "number"),
     Index("ix_visits_device", "device_id", "number"),
     sqlite_autoincrement=True,
+)
+
+# Of a visit that has been corrected: every revision, the cabinet's own included.
+revisions = Table(
+    "revisions",
+    metadata,
+    Column("visit", ForeignKey("visits.number"), primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("at", Double),
+    Column("details", LargeBinary, nullable=False),  # a Visit message
 )
 
 evidence = Table(
@@ -249,6 +287,8 @@ feed = Table(
     Column("position", _NUMBER, primary_key=True),
     Column("visit", ForeignKey("visits.number"), nullable=False, index=True),
     Column("details", LargeBinary, nullable=False),  # a Visit message, as it then stood
+    Column("at", Double, nullable=False, server_default="0"),
+    Column("first_position", BigInteger),  # where it stood before a restore lost it
     sqlite_autoincrement=True,
 )
 

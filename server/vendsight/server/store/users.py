@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, delete, insert, select, update
 
-from vendsight.core.errors import InputError, LimitError, NotFoundError, TrustError
+from vendsight.core.errors import InputError, LimitError, NotFoundError, StateError, TrustError
+from vendsight.protos.v1.operator_pb2 import UpdateUserResponse
 from vendsight.server.store.database import Database
 from vendsight.server.store.events import record
 from vendsight.server.store.schema import sessions, users
@@ -40,14 +41,18 @@ class Users:
         with self._database.read() as connection:
             if connection.scalar(select(users.c.name).where(users.c.password.is_not(None))):
                 return None
-        return self.change("admin", "operator", "the server")
+        return self.change("admin", "operator", "the server").invitation
 
-    def change(self, name: str, role: str, author: str) -> str:
+    def change(self, name: str, role: str, author: str, keep_role: bool = False) -> UpdateUserResponse:
         """Invite a user, or invite one anew, which ends their password and sessions. No role removes them."""
         name, code = one_line(name, "a user's name"), secrets.token_urlsafe(24)
         if role not in ("", *ROLES):
             raise InputError(f"the role must be one of {', '.join(ROLES)}")
         with self._database.write() as connection:
+            if keep_role:
+                role = connection.scalar(select(users.c.role).filter_by(name=name)) or role
+            if role == "reviewer" and list(connection.scalars(select(users.c.name).filter_by(role="operator"))) == [name]:
+                raise StateError(f"{name} is the console's only operator; invite another one first")
             connection.execute(delete(sessions).where(sessions.c.name == name))
             if not connection.execute(delete(users).where(users.c.name == name)).rowcount and not role:
                 raise NotFoundError(f"there is no user {name!r}")
@@ -55,7 +60,7 @@ class Users:
                 invitation = {"invitation": _digest(code), "invited_at": time.time()}
                 connection.execute(insert(users).values(name=name, role=role, failures=0, **invitation))
             record(connection, author, f"invited as {role}" if role else "removed the user", name)
-        return code if role else ""
+        return UpdateUserResponse(invitation=code if role else "", role=role)
 
     def invited(self, code: str) -> str:
         with self._database.read() as connection:

@@ -48,16 +48,16 @@ class Versions:
 
     def publish(self, manifest_sha256: str, dataset_sha256: str) -> int:
         """The same bundle with the same data is the same version."""
-        manifest = self._read_manifest(manifest_sha256)[1]
+        manifest = Manifest.parse(data := self.read_manifest(manifest_sha256))
         self._check_dataset(dataset_sha256, manifest)
         lineage = {"baseline_sha256": manifest_sha256, "dataset_sha256": dataset_sha256, "parent": None}
         with self._database.write() as connection:
             register_classes(connection, manifest.names)
             same = select(versions.c.number).filter_by(manifest_sha256=manifest_sha256, pruned=False, **lineage)
-            return connection.scalar(same) or self.add(connection, manifest_sha256, **lineage)
+            return connection.scalar(same) or self.add(connection, manifest_sha256, data, **lineage)
 
-    def add(self, connection: Connection, manifest_sha256: str, **lineage: Any) -> int:
-        row = {"manifest_sha256": manifest_sha256, "manifest": self._read_manifest(manifest_sha256)[0], **lineage}
+    def add(self, connection: Connection, manifest_sha256: str, manifest: bytes, **lineage: Any) -> int:
+        row = {"manifest_sha256": manifest_sha256, "manifest": manifest, **lineage}
         adding = insert(versions).values(**row, created_at=time.time(), offered=False, pruned=False)
         return connection.execute(adding.returning(versions.c.number)).scalar_one()
 
@@ -83,8 +83,8 @@ class Versions:
             )
         return ListVersionsResponse(versions=listed, next_page_token=next_token)
 
-    def _read_manifest(self, sha256: str) -> tuple[bytes, Manifest]:
-        """A manifest all of whose files are here."""
+    def read_manifest(self, sha256: str) -> bytes:
+        """A manifest all of whose files are here. Not under the write lock, since a bucket may be slow."""
         path = self._blobs.path(sha256)
         if path.stat().st_size > _MAX_MANIFEST_BYTES:
             raise InputError(f"a manifest may hold at most {_MAX_MANIFEST_BYTES >> 20} MiB")
@@ -92,7 +92,7 @@ class Versions:
         for name, entry in manifest.files.items():
             if self._blobs.path(entry.sha256).stat().st_size != entry.size:
                 raise InputError(f"{name} is not the size that the manifest gives")
-        return data, manifest
+        return data
 
     def _check_dataset(self, sha256: str, manifest: Manifest) -> None:
         try:

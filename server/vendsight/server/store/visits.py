@@ -1,66 +1,34 @@
-"""Visits, their corrections, and the feed of final baskets."""
+"""Reading visits, and settling them."""
 
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 
-from sqlalchemy import Connection, Row, exists, insert, select, update
+from sqlalchemy import Connection, Row, insert, select, update
 
-from vendsight.core.errors import InputError, NotFoundError
+from vendsight.core.errors import InputError, NotFoundError, StateError
 from vendsight.protos.v1 import operator_pb2 as pb
-from vendsight.protos.v1.basket_pb2 import VISIT_KIND_SALE, VISIT_KIND_UNATTENDED, Basket, Line, VisitKind
-from vendsight.protos.v1.device_pb2 import UploadVisitRequest
+from vendsight.protos.v1.basket_pb2 import VISIT_KIND_SALE, VISIT_KIND_UNATTENDED, Basket, Line
+from vendsight.server.store.basket_rules import say_the_same
 from vendsight.server.store.database import Database, read_page
 from vendsight.server.store.devices import find_device
 from vendsight.server.store.events import record
+from vendsight.server.store.feed import publish
+from vendsight.server.store.history import read_history
 from vendsight.server.store.labels import review
-from vendsight.server.store.products import find_product
-from vendsight.server.store.sample_rules import check_id, check_sample
-from vendsight.server.store.samples import insert_samples
-from vendsight.server.store.schema import devices, evidence, feed, samples, visits
+from vendsight.server.store.products import complete_lines, find_product, note_sale
+from vendsight.server.store.schema import devices, evidence, revisions, samples, visits
 from vendsight.server.store.times import timestamp
 
-_MAX_BASKET_BYTES, _MOST_EVIDENCE, _MOST_OF_A_PRODUCT = 256 << 10, 64, 10_000
+_MOST_OF_A_PRODUCT = 10_000
 _LISTING = select(visits, devices.c.name).join(devices)
+_AS_STORED = "number", "id", "device_id", "needs_review", "revision", "corrected_by", "clock_is_wrong"
 _PAGE = 200
 
 
 class Visits:
     def __init__(self, database: Database) -> None:
         self._database = database
-
-    def add(self, device_id: str, upload: UploadVisitRequest) -> None:
-        """A bad crop is dropped, never the basket with it."""
-        basket, crops = upload.basket, {}
-        check_id(upload.id)
-        if basket.ByteSize() > _MAX_BASKET_BYTES or not basket.kind or basket.kind not in VisitKind.values():
-            raise InputError(f"a basket needs a kind, and holds at most {_MAX_BASKET_BYTES} bytes")
-        for moment in (basket.opened_at, basket.closed_at):
-            moment.seconds, moment.nanos = min(max(moment.seconds, 0), 2**37), 0
-        basket.charge = basket.kind == VISIT_KIND_SALE and not basket.marks
-        for item in upload.evidence[:_MOST_EVIDENCE]:
-            with suppress(InputError):
-                check_sample(item.sample)
-                crops[item.sample.id] = item
-        is_attended = basket.kind != VISIT_KIND_UNATTENDED
-        with self._database.write() as connection:
-            if connection.scalar(select(visits.c.number).filter_by(device_id=device_id, id=upload.id)):
-                return
-            row = {"device_id": device_id, "id": upload.id, "basket": basket.SerializeToString(), "revision": 0}
-            adding = insert(visits).values(
-                **row, received_at=time.time(), needs_review=is_attended and bool(basket.marks)
-            )
-            number = connection.execute(adding.returning(visits.c.number)).scalar_one()
-            insert_samples(connection, device_id, [item.sample for item in crops.values()])
-            # A question about an object that arrived may have come first, by itself.
-            unlinked = ~exists().where(evidence.c.sample == samples.c.number)
-            stored = select(samples.c.id, samples.c.number).where(samples.c.id.in_(crops), unlinked)
-            for key, sample in connection.execute(stored.where(samples.c.device_id == device_id)).all():
-                link = {"camera": crops[key].camera[:100].replace("\0", ""), "after": crops[key].after}
-                connection.execute(insert(evidence).values(visit=number, sample=sample, **link))
-            if is_attended and not basket.marks:
-                _publish(connection, number)
 
     def correct(self, request: pb.CorrectVisitRequest, author: str) -> pb.Visit:
         with self._database.write() as connection:
@@ -71,22 +39,27 @@ class Visits:
                 raise InputError("either confirm the lines, or give new ones")
             if strays := request.labels.keys() - {item.sample for item in visit.evidence}:
                 raise InputError(f"sample {min(strays)} is not evidence of this visit")
-            basket = visit.basket
-            if not request.confirm:
-                basket.ClearField("lines")
-                basket.lines.extend(_checked(connection, request.lines))
-            basket.charge = basket.kind == VISIT_KIND_SALE
+            lines = _lines_seen(connection, visit, request) if request.confirm else _checked(connection, request.lines)
+            is_unchanged = not visit.needs_review and say_the_same(lines, visit.basket.lines)
+            if request.revision != visit.revision:
+                if is_unchanged and (visit.revision - 1, visit.corrected_by) == (request.revision, author):
+                    return visit  # a second click, or the first answer was lost
+                raise StateError(_stale(visit, request.revision))
             review(connection, request.labels, author)
-            values = {"basket": basket.SerializeToString(), "revision": visit.revision + 1, "corrected_by": author}
-            connection.execute(
-                update(visits).where(visits.c.number == visit.number).values(**values, needs_review=False)
-            )
-            record(connection, author, "confirmed" if request.confirm else "corrected", f"visit {visit.number}")
-            return _publish(connection, visit.number)
+            action = "confirmed" if request.confirm or is_unchanged else "corrected"
+            record(connection, author, action, f"visit {visit.number}")
+            return visit if is_unchanged else _revise(connection, visit, lines, author)
 
-    def get(self, number: int) -> pb.Visit:
-        with self._database.read() as connection:
-            return read_visit(connection, number)
+    def get(self, number: int) -> pb.GetVisitResponse:
+        with self._database.read(snapshot=True) as connection:
+            visit = read_visit(connection, number)
+            rows = connection.execute(select(revisions).filter_by(visit=number).order_by(revisions.c.number))
+            earlier = [(pb.Visit.FromString(row.details), row.at) for row in rows] or [(visit, None)]
+        reply = pb.GetVisitResponse(visit=visit)
+        for each, at in earlier:
+            moment = (timestamp(at) if at else None) if each.revision else visit.received_at
+            reply.revisions.add(number=each.revision, author=each.corrected_by, at=moment, lines=each.basket.lines)
+        return reply
 
     def page(
         self, request: pb.ListVisitsRequest, newest_first: bool = False, size: int = _PAGE
@@ -98,16 +71,6 @@ class Visits:
             rows, next_token = read_page(connection, query, visits.c.number, request.page_token, newest_first, size)
             return pb.ListVisitsResponse(visits=_to_wire(connection, rows), next_page_token=next_token)
 
-    def feed(self, after: int) -> list[pb.FollowBasketsResponse]:
-        """Positions are given under the write lock, so none can appear behind one that has been read."""
-        with self._database.read() as connection:
-            rows = connection.execute(
-                select(feed).where(feed.c.position > after).order_by(feed.c.position).limit(_PAGE)
-            )
-            return [
-                pb.FollowBasketsResponse(position=row.position, visit=pb.Visit.FromString(row.details)) for row in rows
-            ]
-
 
 def read_visit(connection: Connection, number: int) -> pb.Visit:
     if not (found := _to_wire(connection, list(connection.execute(_LISTING.where(visits.c.number == number))))):
@@ -115,10 +78,35 @@ def read_visit(connection: Connection, number: int) -> pb.Visit:
     return found[0]
 
 
-def _publish(connection: Connection, number: int) -> pb.Visit:
-    visit = read_visit(connection, number)
-    connection.execute(insert(feed).values(visit=number, details=visit.SerializeToString()))
-    return visit
+def _stale(visit: pb.Visit, seen: int) -> str:
+    settled = f", settled by {visit.corrected_by}" if visit.revision else ""
+    return (
+        f"visit {visit.number} is at revision {visit.revision}{settled}, and this correction is of revision {seen}; "
+        "look at it again, and correct that revision"
+    )
+
+
+def _lines_seen(connection: Connection, visit: pb.Visit, request: pb.CorrectVisitRequest) -> list[Line]:
+    seen = connection.scalar(select(revisions.c.details).filter_by(visit=visit.number, number=request.revision))
+    return list((pb.Visit.FromString(seen) if seen else visit).basket.lines)
+
+
+def _revise(connection: Connection, visit: pb.Visit, lines: list[Line], author: str) -> pb.Visit:
+    basket = Basket()
+    basket.CopyFrom(visit.basket)
+    basket.ClearField("lines")
+    basket.lines.extend(lines)
+    basket.charge = basket.kind == VISIT_KIND_SALE
+    complete_lines(connection, basket.lines)
+    note_sale(connection, basket)
+    values = {"basket": basket.SerializeToString(), "revision": visit.revision + 1, "corrected_by": author}
+    connection.execute(update(visits).where(visits.c.number == visit.number).values(**values, needs_review=False))
+    revised = read_visit(connection, visit.number)
+    for each in [revised] if visit.revision else [visit, revised]:
+        row = {"visit": each.number, "number": each.revision, "details": each.SerializeToString()}
+        connection.execute(insert(revisions).values(**row, at=time.time()))
+    publish(connection, revised)
+    return revised
 
 
 def _checked(connection: Connection, lines: Iterable[Line]) -> list[Line]:
@@ -127,6 +115,8 @@ def _checked(connection: Connection, lines: Iterable[Line]) -> list[Line]:
         product = find_product(connection, line.name)
         if not all(0 <= count <= _MOST_OF_A_PRODUCT for count in (line.taken, line.added, line.moved)):
             raise InputError(f"{product.name}: counts must be from 0 to {_MOST_OF_A_PRODUCT}")
+        if not (line.taken or line.added or line.moved):
+            raise InputError(f"{product.name} has no count; say how many were taken or added, or leave it out")
         named = Line(product_id=product.id, class_name=product.class_name, name=product.name, sku=product.sku)
         total = merged.setdefault(product.id, named)
         total.taken, total.added, total.moved = (
@@ -134,13 +124,15 @@ def _checked(connection: Connection, lines: Iterable[Line]) -> list[Line]:
             total.added + line.added,
             total.moved + line.moved,
         )
-    return [line for line in merged.values() if line.taken or line.added or line.moved]
+    return list(merged.values())
 
 
 def _to_wire(connection: Connection, rows: list[Row[Any]]) -> list[pb.Visit]:
+    history = read_history(connection).number
     listed = {
         row.number: pb.Visit(
-            **{key: row._mapping[key] for key in ("number", "device_id", "needs_review", "revision", "corrected_by")},
+            **{key: row._mapping[key] for key in _AS_STORED},
+            predates_restore=row.history != history,
             device_name=row.name,
             received_at=timestamp(row.received_at),
             basket=Basket.FromString(row.basket),

@@ -5,6 +5,14 @@ document.addEventListener("submit", (event) => {
   if (question && !confirm(question)) event.preventDefault();
 });
 
+// A product that is picked counts once, and one that is taken off not at all.
+document.addEventListener("change", ({ target }) => {
+  if (!target.dataset.counts) return;
+  const counts = [...target.closest("tr").querySelectorAll("input")];
+  if (!target.value) counts.forEach((count) => (count.value = 0));
+  else if (counts.every((count) => !Number(count.value))) counts.find((count) => count.name === target.dataset.counts).value = 1;
+});
+
 document.querySelector("[data-back]")?.addEventListener("click", (event) => {
   if (history.length < 2) return;
   event.preventDefault();

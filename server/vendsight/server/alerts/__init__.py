@@ -1,0 +1,1 @@
+"""What needs a person now, and telling a webhook when that changes."""
