@@ -1,9 +1,10 @@
-"""A loopback relay that can be cut, stalled or slowed."""
+"""A loopback relay that can be cut, stalled or slowed. Each new connection goes to the next server."""
 
 import socket
 import threading
 import time
 from contextlib import suppress
+from itertools import cycle
 
 
 def free_port() -> int:
@@ -12,8 +13,8 @@ def free_port() -> int:
 
 
 class Link:
-    def __init__(self, server_port: int) -> None:
-        self._listener, self._server_port = socket.create_server(("127.0.0.1", 0)), server_port
+    def __init__(self, *server_ports: int) -> None:
+        self._listener, self._server_ports = socket.create_server(("127.0.0.1", 0)), cycle(server_ports)
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
         self.stalled_until = self.slow_until = 0.0
         self._open: list[socket.socket] = []
@@ -28,10 +29,12 @@ class Link:
         while True:
             near = self._listener.accept()[0]
             try:
-                far = socket.create_connection(("127.0.0.1", self._server_port))
+                far = socket.create_connection(("127.0.0.1", next(self._server_ports)))
             except OSError:
                 near.close()
                 continue
+            for end in (near, far):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._open += [near, far]
             for pair in ((near, far), (far, near)):
                 threading.Thread(target=self._relay, args=pair, daemon=True).start()
@@ -43,3 +46,4 @@ class Link:
                 target.sendall(data)
         with suppress(OSError):
             target.shutdown(socket.SHUT_RDWR)
+        source.close()

@@ -1,6 +1,7 @@
 """One server process with many connected devices: memory, time to tell them of a release, and crops stored a second.
 
-The devices share the machine with the server. With --samples, the database is then filled, and calls and pages timed.
+Every crop is then read back. The devices share the machine with the server.
+With --samples, the database is then filled, and calls and pages timed.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import sys
 import tempfile
 import time
 import urllib.request
+from collections import Counter
 from pathlib import Path
 
 import grpc
@@ -36,6 +38,7 @@ from vendsight.server.store.home import Home
 JPEG = encode_jpeg(np.random.default_rng(0).integers(256, size=(74, 74, 3), dtype=np.uint8))  # about 5 KB
 NAMES = [f"product {number}" for number in range(300)]
 IDS = itertools.count()
+ACKNOWLEDGED = Counter[str]()
 
 
 def set_up(home: Home, devices: int) -> list[grpc.ChannelCredentials]:
@@ -73,11 +76,12 @@ async def hold(stub: DeviceServiceStub, heard: asyncio.Queue) -> None:
 async def send(stubs, batch: int, until: float) -> int:
     box = to_box([10, 10, 84, 84])
     one = Sample(frame_width=640, frame_height=360, crop=box, detection={"name": NAMES[0], "box": box}, jpeg=JPEG)
-    request, stored = pb.UploadSamplesRequest(samples=[one] * batch), 0
+    request, stored = pb.UploadSamplesRequest(samples=[one] * batch, ledger="benchmark"), 0
     while time.perf_counter() < until:
         for sample in request.samples:
             sample.id = str(next(IDS))
-        stored += len((await next(stubs).UploadSamples(request)).stored_ids)
+        stored += len(ids := (await next(stubs).UploadSamples(request)).stored_ids)
+        ACKNOWLEDGED.update(ids)
     return stored
 
 
@@ -109,6 +113,15 @@ async def drive(identities, address: str, operator, options) -> dict:
     for task in holding:
         task.cancel()
     return result | {"crops_per_second": rates[options.batch[0]], "by_batch_size": rates, "crop_bytes": len(JPEG)}
+
+
+def read_back(operator) -> dict[str, int]:
+    stored, altered = Counter[str](), 0
+    for item in operator.each("samples", with_crops=True):
+        stored[item.sample.id] += 1
+        altered += item.sample.jpeg != JPEG
+    wrong = {"lost": (ACKNOWLEDGED - stored).total(), "duplicated": (stored - ACKNOWLEDGED).total(), "altered": altered}
+    return {"read_back": stored.total(), **wrong}
 
 
 def fill(home: Home, samples: int) -> None:
@@ -189,12 +202,14 @@ def main() -> None:
                 result["rss_mb"] = (
                     int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())[1]) // 1024
                 )
+                result |= read_back(operator)
                 if options.samples:
                     fill(home, options.samples)
                     result["slowest_of_three_ms"] = time_calls(home, operator, f"http://{console}")
         finally:
             server.kill()
     print(json.dumps(result, indent=None if options.json else 1))
+    sys.exit(any(result[key] for key in ("lost", "duplicated", "altered")))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 import faults
+from faulting.strikes import KINDS
 
 
-def test_a_short_run_of_faults_loses_nothing(drawn, short_path):
-    result = faults.run(40, 1, drawn.bundle.parent, short_path)
-    assert result["visits"] and result["samples"]
-    assert [result[key] for key in ("lost", "duplicated", "unconverged", "frames_from_unverified_bundles")] == [0] * 4
+def test_one_fault_of_every_kind_bills_nothing_wrongly_and_loses_nothing_in_silence(drawn, short_path):
+    result = faults.run(list(KINDS), 1, drawn.bundle.parent, short_path)
+    assert result["certain"] > result["sales"] / 2 and result["samples"] >= len(KINDS)
+    assert {key: result[key] for key in faults.FAILURES if result[key]} == {}

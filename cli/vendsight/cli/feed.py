@@ -23,7 +23,9 @@ def entries_after(home: Path | None, position: int, follow: bool) -> Iterator[Fo
     while True:
         try:
             with open_channel(credentials_in(home, role)) as channel:
-                for entry in FeedServiceStub(channel).FollowBaskets(FollowBasketsRequest(after=position, follow=follow)):
+                for entry in FeedServiceStub(channel).FollowBaskets(
+                    FollowBasketsRequest(after=position, follow=follow)
+                ):
                     yield entry
                     position, waits = entry.position, backoff(longest=5)
             if not follow:

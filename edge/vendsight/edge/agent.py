@@ -25,9 +25,13 @@ from vendsight.edge.lean import keep_lean
 from vendsight.edge.sampling.harvest import Harvest
 from vendsight.edge.sampling.spool import Spool
 from vendsight.edge.shelf.keeper import Keeper
+from vendsight.edge.storage.damage import damaged_lately
+from vendsight.edge.storage.disk import Disk
+from vendsight.edge.storage.vault import Vault
 from vendsight.edge.visits.archive import Archive
 from vendsight.edge.visits.basket import count_stock
 from vendsight.edge.visits.ledger import Ledger
+from vendsight.edge.visits.upgrade import upgrade
 from vendsight.edge.visits.visits import Visits
 from vendsight.edge.watch import Watch
 from vendsight.protos.v1.device_pb2 import DeviceStatus
@@ -44,27 +48,30 @@ def running_agent(settings: EdgeSettings, seed: int | None = None) -> Iterator["
     keep_lean()
     with ExitStack() as stack:
         stack.enter_context(sole_user(settings.home, "agent"))
-        spool = stack.enter_context(closing(Spool(settings.home / "spool.db", settings.spool_bytes)))
-        ledger = stack.enter_context(closing(Ledger(settings.home / "visits.db")))
-        archive = stack.enter_context(closing(Archive(settings.home, settings.visits)))
-        yield stack.enter_context(closing(Agent(settings, spool, ledger, archive, random.Random(seed))))
+        disk = Disk(settings.home)
+        archive = stack.enter_context(closing(Archive(settings.home, settings.visits, disk)))
+        vault = stack.enter_context(closing(Vault(settings.home, disk)))
+        upgrade(vault)
+        spool = stack.enter_context(closing(Spool(settings.home / "spool.db", settings.spool_bytes, vault)))
+        yield stack.enter_context(closing(Agent(settings, disk, vault, spool, archive, random.Random(seed))))
 
 
 class Agent:
     def __init__(
-        self, settings: EdgeSettings, spool: Spool, ledger: Ledger, archive: Archive, rng: random.Random
+        self, settings: EdgeSettings, disk: Disk, vault: Vault, spool: Spool, archive: Archive, rng: random.Random
     ) -> None:
-        self._settings, self.spool, self._ledger = settings, spool, ledger
+        self._settings, self.disk, self._vault, self.spool = settings, disk, vault, spool
+        self._ledger = ledger = Ledger(vault)
         store = BundleStore(settings.home)
         self._current = current = Current(store.state.catalogue, store.state.policy)
         fed_by_hand = [CameraSettings(source="frames given to `process`")]
         # Each part follows those above it, and knows nothing of those below.
         self.cameras = [Camera(item, settings.settle_frames) for item in settings.cameras or fed_by_hand]
         self.watch = Watch(current, settings.refresh_seconds)
-        self.keeper = Keeper(self.cameras, current, ledger.shelves(), held=ledger.open_visit() is not None)
-        harvest = Harvest(settings, current, self.keeper, spool, rng)
+        self.keeper = Keeper(self.cameras, current, ledger.shelves.read(), held=ledger.left_open is not None)
+        harvest = Harvest(settings, current, self.keeper, spool, disk, rng)
         self.visits = Visits(settings, current, self.keeper, ledger, archive, harvest.next_family)
-        self._updater = Updater(settings, store, current, self.keeper, self.visits)
+        self._updater = Updater(settings, store, disk, current, self.keeper, self.visits)
         self.stopping = threading.Event()
         self.uplink: Uplink | None = None
         if settings.credentials_file.exists():
@@ -72,7 +79,7 @@ class Agent:
             self.uplink.start(harvest, self.visits)
         elif not self.serving:
             raise StateError("there is no model to run: enrol with `vendsight edge enroll TOKEN`, or give --bundle")
-        self._faults: list[int] = []
+        self._faults: list[object] = []
         self._chores = [
             Chore("Housekeeping", self._keep_house, self.stopping, every=1),
             Chore("Deleting old frames", archive.prune, self.stopping, every=_PRUNE_SECONDS),
@@ -101,6 +108,8 @@ class Agent:
             log.info("Waiting for the server's first release.")
         while not self.serving and not self.stopping.wait(0.05):
             tell_systemd("WATCHDOG=1")
+        for camera in self.cameras:
+            camera.note_opening()
         failures: list[Exception] = []
         busy_since: dict[str, float] = {}
 
@@ -156,6 +165,9 @@ class Agent:
             sent_bytes_today=self.spool.today("sent"),
             objects_today=self.spool.today("objects"),
             uncertain_today=self.spool.today("uncertain"),
+            disk=self.disk.fault() or self.disk.warning(),
+            clock=time.time(),
+            damaged_files=damaged_lately(self._settings.home),
         )
 
     def flush(self, patience: float = 5.0) -> bool:
@@ -181,10 +193,12 @@ class Agent:
         self.watch.show(camera.name, camera.see(frame))
 
     def _keep_house(self) -> None:
-        self._updater.note_survival()
-        if self.serving:
-            self.visits.close_if_abandoned()
-        faults = [int(camera.status().fault) for camera in self.cameras]
+        self._vault.mend()
+        cameras = [camera.status() for camera in self.cameras]
+        faults = [self.disk.has_room(), *((camera.fault, camera.starting) for camera in cameras)]
         if faults != self._faults and self.uplink:
             self.uplink.link.report_now()
         self._faults = faults
+        if self.serving:
+            self.visits.close_if_abandoned()
+        self._updater.note_survival()

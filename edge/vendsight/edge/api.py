@@ -83,8 +83,9 @@ class _Service(cabinet_pb2_grpc.CabinetServiceServicer):
     @_answering
     def GetHealth(self, request: pb.GetHealthRequest, context: Any) -> pb.GetHealthResponse:
         agent, status, visit = self._agent, self._agent.status(), self._agent.visits.open_visit
+        can_see = agent.serving is not None and not any(camera.fault for camera in status.cameras)
         return pb.GetHealthResponse(
-            ready=agent.serving is not None and not any(camera.fault for camera in status.cameras),
+            ready=can_see and not (status.disk and agent.disk.fault()),
             connected=agent.uplink is not None and agent.uplink.link.connected,
             open_visit_id=visit.basket.visit_id if visit else "",
             status=status,

@@ -20,6 +20,7 @@ class Entry(BaseModel):
 class Catalogue(BaseModel):
     by_class: dict[str, Entry] = {}
     assortment: list[str] = []  # empty for all
+    is_lost: bool = False  # then nothing is known to be for sale, until the server is reached
 
     @classmethod
     def from_wire(cls, state: SyncResponse) -> "Catalogue":
@@ -40,7 +41,8 @@ class Catalogue(BaseModel):
         return result
 
     def sells(self, class_name: str) -> bool:
-        return not self[class_name].retired and (not self.assortment or class_name in self.assortment)
+        is_stocked = not self.assortment or class_name in self.assortment
+        return is_stocked and not self[class_name].retired and not self.is_lost
 
     def line(self, class_name: str, **counts: int) -> Line:
         entry = self[class_name]

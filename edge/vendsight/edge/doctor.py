@@ -22,6 +22,7 @@ from vendsight.edge.cameras.sources import read_frames
 from vendsight.edge.config import CameraSettings, EdgeSettings
 from vendsight.edge.current import Serving
 from vendsight.edge.fleet.store import BundleStore
+from vendsight.edge.storage.damage import damaged_lately
 from vendsight.protos.v1.basket_pb2 import DOUBT_CAMERA_DARK
 from vendsight.protos.v1.device_pb2 import UploadSamplesRequest
 from vendsight.protos.v1.device_pb2_grpc import DeviceServiceStub
@@ -56,7 +57,11 @@ def examine(settings: EdgeSettings) -> Iterator[Finding]:
             partial(_backend, settings),
             "Run the agent until a release arrives; `vendsight bench` tries every back end.",
         ),
-        ("disk", partial(_disk, settings), "Free some space, or lower `visits.keep_frames_bytes`."),
+        (
+            "disk",
+            partial(_disk, settings),
+            "Free some space, or lower `visits.keep_frames_bytes`. Replace a disk that damages files.",
+        ),
         ("clock", _clock, "Turn on time synchronisation: timedatectl set-ntp true. Selling works meanwhile."),
         ("certificate", partial(_certificate, settings), "Enrol: vendsight edge enroll TOKEN"),
         (
@@ -90,7 +95,7 @@ def _camera(camera: CameraSettings) -> str:
 
 
 def _backend(settings: EdgeSettings) -> str:
-    store = BundleStore(settings.home)
+    store = BundleStore(settings.home, mend=False)
     if not (bundle := next((store.folder(item.manifest_sha256) for item in store.state.good), settings.bundle)):
         raise StateError("there is no model yet")
     detector = Serving.load(Bundle.open(bundle), settings.backend, 0).detector
@@ -105,6 +110,8 @@ def _disk(settings: EdgeSettings) -> str:
     ).free
     if free < _LEAST_FREE:
         raise StateError(f"only {free / 1e6:.0f} MB are free")
+    if damaged := damaged_lately(settings.home):
+        raise StateError(f"it may be failing, since these were found damaged: {', '.join(damaged)}")
     return f"{free / 1e9:.1f} GB free"
 
 

@@ -40,6 +40,7 @@ def _figures(agent: Agent) -> Iterator[Figure]:
     yield Figure("agent_frame_seconds", "Time to detect one frame.", status.frame_ms / 1000)
     yield Figure("agent_spooled_samples", "Samples that wait to be sent.", status.spooled_samples)
     yield Figure("agent_unsent_visits", "Visits that wait to be sent.", status.unsent_visits)
+    yield Figure("agent_disk_works", "Whether the disk has room for sales.", not status.disk)
     for camera in status.cameras:
         yield Figure("agent_frames_total", "Frames read.", camera.frames, {"camera": camera.name})
         yield Figure(

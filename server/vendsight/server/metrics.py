@@ -22,7 +22,9 @@ def server_figures(home: Home, calls: Counter[tuple[str, str]]) -> Iterator[Figu
     with home.database.read() as connection:
         fleet = list(connection.execute(select(devices)))
         # Not the newest visit's number, which leaps at a restore.
-        yield Figure("visits_total", "Visits that are stored.", connection.scalar(select(func.count(visits.c.number))) or 0)
+        yield Figure(
+            "visits_total", "Visits that are stored.", connection.scalar(select(func.count(visits.c.number))) or 0
+        )
         yield Figure("rounds_total", "All rounds so far.", connection.scalar(select(func.max(rounds.c.number))) or 0)
     yield Figure("samples_total", "Samples received.", sum(device.samples for device in fleet))
     states = Counter(

@@ -52,7 +52,9 @@ def apply_retention(home: Home, blob_grace_seconds: float = _DAY) -> None:
 def _steady_now(home: Home) -> float:
     """The time, except that it catches up slowly with a leap, so that a clock set years ahead deletes nothing."""
     with home.database.write() as connection:
-        last = read_fact(connection, "retention").get("now") or connection.scalar(select(func.max(versions.c.created_at)))
+        last = read_fact(connection, "retention").get("now") or connection.scalar(
+            select(func.max(versions.c.created_at))
+        )
         now = min(time.time(), (last or time.time()) + _LONGEST_STEP)
         write_fact(connection, "retention", {"now": max(now, last or 0)})
     return now

@@ -18,7 +18,7 @@ _ANCHOR = datetime(2020, 1, 1, tzinfo=timezone.utc)  # so that restarts cannot p
 
 
 class _OnTheWallClock(BaseTrigger):
-    """A trigger made in UTC, read in local time. APScheduler's own search for the zone fails on `TZ=UTC0` and the like."""
+    """A trigger made in UTC, read in local time. APScheduler's own search for the zone fails on `TZ=UTC0`."""
 
     def __init__(self, trigger: BaseTrigger) -> None:
         self._trigger = trigger
@@ -38,7 +38,10 @@ def cron_trigger(line: str) -> Any:
     if len(fields) != 5:
         raise ValueError(f"expected five fields (minute hour day month weekday), got {line!r}")
     minute, hour, day, month, weekday = fields
-    common, weekdays = {"minute": minute, "hour": hour, "month": month, "timezone": timezone.utc}, _weekday_names(weekday)
+    common, weekdays = (
+        {"minute": minute, "hour": hour, "month": month, "timezone": timezone.utc},
+        _weekday_names(weekday),
+    )
     if day.startswith("*") or weekday.startswith("*"):
         return _OnTheWallClock(CronTrigger(day=day, day_of_week=weekdays, **common))
     return _OnTheWallClock(OrTrigger([CronTrigger(day=day, **common), CronTrigger(day_of_week=weekdays, **common)]))

@@ -45,7 +45,9 @@ def server(
 @app.command()
 def trainer(
     home: Home = None,
-    credentials: Annotated[Path | None, typer.Option(metavar="FILE", help="[default: trainer.json in the folder]")] = None,
+    credentials: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="[default: trainer.json in the folder]")
+    ] = None,
     metrics: Metrics = None,
 ) -> None:
     """Run the teacher and rounds, for the server whose trainer.json is in the folder."""

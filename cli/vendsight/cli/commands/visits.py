@@ -36,7 +36,12 @@ def list_visits(
     def summary(record: dict[str, Any]) -> dict[str, Any]:
         basket = record["basket"]
         marks = "; ".join(mark["detail"] for mark in basket["marks"])
-        return {"kind": basket["kind"], "charge": basket["charge"], "change": _in_short(basket["lines"]), "marks": marks}
+        return {
+            "kind": basket["kind"],
+            "charge": basket["charge"],
+            "change": _in_short(basket["lines"]),
+            "marks": marks,
+        }
 
     columns = ["number", "device_name", "received_at", "kind", "charge", "needs_review", "revision", "change", "marks"]
     print_list(home, "visits", columns, as_json, "No visits.", summary, needs_review=marked, device=device)
@@ -80,7 +85,9 @@ def correct(
     if not all(sample.isdecimal() and len(sample) < 18 for sample, _, _ in answers):
         raise typer.BadParameter("expected SAMPLE=PRODUCT", param_hint="--shows")
     labels = {int(sample): Label(kind=LABEL_KIND_PRODUCT, name=name) for sample, _, name in answers}
-    visit = call(home, "CorrectVisit", number=number, revision=revision, lines=lines, confirm=confirm, labels=labels).visit
+    visit = call(
+        home, "CorrectVisit", number=number, revision=revision, lines=lines, confirm=confirm, labels=labels
+    ).visit
     if visit.revision == revision:
         print_text(f"Visit {number} already says that, so billing is told nothing.")
     else:
@@ -109,7 +116,9 @@ def export(device: Device = "", home: Home = None, as_json: Json = False) -> Non
 @app.command()
 def feed(
     after: Annotated[int, typer.Option(min=0, max=2**62, help="The last position that was handled.")] = 0,
-    follow: Annotated[bool, typer.Option("--follow", help="Wait for more, and outlast restarts of the server.")] = False,
+    follow: Annotated[
+        bool, typer.Option("--follow", help="Wait for more, and outlast restarts of the server.")
+    ] = False,
     home: Home = None,
 ) -> None:
     """Print final baskets and corrections in order, a line of JSON each. Billing credentials will do."""

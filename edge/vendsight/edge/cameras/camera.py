@@ -15,6 +15,7 @@ from vendsight.edge.signal import Signal
 from vendsight.protos.v1 import basket_pb2 as pb
 
 _SILENT_SECONDS, _FROZEN_SECONDS = 3, 30
+_STARTING_SECONDS = 60  # to open, and for its exposure to settle
 _DARK, _BLANK = 25, 3  # the brightest cells' level; the spread of the cells
 
 
@@ -40,6 +41,7 @@ class Camera:
         self._seen_at = self._alive_at = -math.inf
         self._photographs_until = math.inf  # a watched folder may hold a newer one that has not been read
         self._news = threading.Condition()
+        self._starting_until = time.monotonic() + _STARTING_SECONDS
 
     def see(self, frame: Frame) -> Frame:
         """Take a frame, and return it as the lens leaves it. A photograph is settled at once."""
@@ -59,6 +61,9 @@ class Camera:
         if scene and not scene.fault:
             self.scenes.send(scene)
         return frame
+
+    def note_opening(self) -> None:
+        self._starting_until = time.monotonic() + _STARTING_SECONDS
 
     def caught_up(self, moment: float) -> None:
         with self._news:
@@ -87,7 +92,9 @@ class Camera:
             if not (self.newest and self.newest.is_still):
                 fault = fault or (pb.DOUBT_CAMERA_FROZEN if now - self._alive_at > _FROZEN_SECONDS else fault)
                 fault = pb.DOUBT_CAMERA_MISSING if now - self._seen_at > _SILENT_SECONDS else fault
-            return pb.CameraStatus(name=self.name, fault=fault, frames=self.frames)
+            if not fault:
+                self._starting_until = -math.inf
+            return pb.CameraStatus(name=self.name, fault=fault, frames=self.frames, starting=now < self._starting_until)
 
 
 def picture_fault(outline: Outline) -> pb.Doubt.ValueType:

@@ -1,7 +1,8 @@
 """Getting a release's files: only those that run here, only what changed in them, and on from where a try broke off."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 from vendsight.core.bundle import MANIFEST, Bundle
@@ -9,6 +10,7 @@ from vendsight.core.errors import BundleError, NotFoundError, TransferError
 from vendsight.core.files import sha256_file, write_atomic
 from vendsight.core.patches import apply_patch
 from vendsight.edge.fleet.store import BundleStore
+from vendsight.edge.storage.disk import Disk
 from vendsight.protos.v1.device_pb2 import DownloadFileRequest, Release
 
 Download = Callable[[DownloadFileRequest], Iterable[bytes]]
@@ -16,7 +18,7 @@ Download = Callable[[DownloadFileRequest], Iterable[bytes]]
 _MAX_MANIFEST_BYTES = 4 << 20
 
 
-def fetch_bundle(release: Release, store: BundleStore, download: Download) -> Bundle:
+def fetch_bundle(release: Release, store: BundleStore, download: Download, disk: Disk) -> Bundle:
     """The manifest now; each other file when a back end asks for it."""
     folder = store.folder(release.manifest_sha256)
 
@@ -25,12 +27,18 @@ def fetch_bundle(release: Release, store: BundleStore, download: Download) -> Bu
             return
         earlier = [store.folder(item.manifest_sha256) / name for item in store.state.good]
         request = DownloadFileRequest(version=release.version, name=name)
+        if name != MANIFEST:  # before any data is spent on it: room for the file, and for the patch that makes it
+            disk.require_room(2 * max_bytes)
+        receive = partial(_receive, request, within_room, folder, sha256, max_bytes)
         try:
-            _receive(
-                request, next((path for path in earlier if path.exists()), None), download, folder, sha256, max_bytes
-            )
+            receive(next((path for path in earlier if path.exists()), None))
         except NotFoundError:  # the server no longer has that earlier file, or the copy here is damaged
-            _receive(request, None, download, folder, sha256, max_bytes)
+            receive(None)
+
+    def within_room(request: DownloadFileRequest) -> Iterator[bytes]:
+        for chunk in download(request):
+            disk.require_room(len(chunk))
+            yield chunk
 
     get(MANIFEST, release.manifest_sha256, _MAX_MANIFEST_BYTES)
     manifest = Bundle.open(folder).manifest
@@ -38,23 +46,27 @@ def fetch_bundle(release: Release, store: BundleStore, download: Download) -> Bu
 
 
 def _receive(
-    request: DownloadFileRequest, earlier: Path | None, download: Download, folder: Path, sha256: str, max_bytes: int
+    request: DownloadFileRequest, download: Download, folder: Path, sha256: str, max_bytes: int, earlier: Path | None
 ) -> None:
     base = earlier.read_bytes() if earlier else b""
     request.base_sha256 = hashlib.sha256(base).hexdigest() if base else ""
-    partial = folder / f"{request.name}.{request.base_sha256[:12]}.patch"
+    patch_file = folder / f"{request.name}.{request.base_sha256[:12]}.patch"
     folder.mkdir(parents=True, exist_ok=True)
     if request.base_sha256 == sha256:
         write_atomic(folder / request.name, base)
         return
-    with partial.open("ab", buffering=0) as file:
-        request.offset = file.tell()
-        for chunk in download(request):
-            file.write(chunk)
-            if file.tell() > 2 * max_bytes + 1024:
-                break
-    patch = partial.read_bytes()
-    partial.unlink()
+    try:
+        with patch_file.open("ab") as file:
+            request.offset = file.tell()
+            for chunk in download(request):
+                file.write(chunk)
+                if file.tell() > 2 * max_bytes + 1024:
+                    break
+    except OSError:  # a broken link leaves it to go on from, but a full disk needs the space
+        patch_file.unlink(missing_ok=True)
+        raise
+    patch = patch_file.read_bytes()
+    patch_file.unlink()
     try:
         data = apply_patch(patch, base, max_bytes)
     except BundleError:

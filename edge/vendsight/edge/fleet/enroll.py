@@ -4,6 +4,7 @@ from vendsight.core.channel import DEADLINE, open_channel
 from vendsight.core.credentials import Credentials, key_pem, load_key, new_key, signing_request
 from vendsight.core.files import sole_user, write_atomic
 from vendsight.edge.config import EdgeSettings
+from vendsight.edge.fleet.identity import save_identity
 from vendsight.protos.v1.device_pb2 import EnrollRequest, EnrollResponse
 from vendsight.protos.v1.device_pb2_grpc import EnrollmentServiceStub
 
@@ -20,5 +21,5 @@ def enroll(token: str, settings: EdgeSettings) -> EnrollResponse:
             message = EnrollRequest(certificate_request=signing_request(key))
             reply = EnrollmentServiceStub(channel).Enroll(message, timeout=DEADLINE)
         own = {"certificate": reply.certificate.decode(), "key": key_pem(key), "release_key": reply.release_key.hex()}
-        invitation.model_copy(update=own).save(settings.credentials_file)
+        save_identity(settings.credentials_file, invitation.model_copy(update=own))
     return reply

@@ -7,11 +7,12 @@ from pathlib import Path
 import grpc
 
 from vendsight.core.channel import DEADLINE, TRANSFER_DEADLINE, open_channel
-from vendsight.core.credentials import Credentials, key_pem, new_key, signing_request
+from vendsight.core.credentials import fleet_of, key_pem, new_key, signing_request
 from vendsight.core.errors import NotFoundError
+from vendsight.edge.fleet.identity import device_of, load_identity, save_identity
 from vendsight.protos.v1 import device_pb2 as pb
 from vendsight.protos.v1.device_pb2_grpc import DeviceServiceStub
-from vendsight.protos.v1.sample_pb2 import Label, Sample
+from vendsight.protos.v1.sample_pb2 import Label
 
 _STREAM_SECONDS = 6 * 3600  # then it is opened again
 _UPLOAD_SECONDS = 4 * DEADLINE
@@ -19,8 +20,9 @@ _UPLOAD_SECONDS = 4 * DEADLINE
 
 class Link:
     def __init__(self, credentials_file: Path) -> None:
-        self._file, self._credentials = credentials_file, Credentials.load(credentials_file)
+        self._file, self._credentials = credentials_file, load_identity(credentials_file)
         self.fleet_key = self._credentials.release_key
+        self.device, self.fleet = device_of(self._credentials), fleet_of(self._credentials.authority)
         self.connected = False
         self.sent_bytes = self.received_bytes = 0  # samples, visits and files, without TLS and HTTP/2 framing
         self._channel = open_channel(self._credentials)
@@ -55,14 +57,16 @@ class Link:
     def report_now(self) -> None:
         self._news.set()
 
-    def upload(self, samples: list[Sample]) -> pb.UploadSamplesResponse:
-        request = pb.UploadSamplesRequest(samples=samples)
+    def upload(self, request: pb.UploadSamplesRequest) -> pb.UploadSamplesResponse:
         self.sent_bytes += request.ByteSize()
         return self._stub.UploadSamples(request, timeout=_UPLOAD_SECONDS)
 
-    def upload_visit(self, visit: pb.UploadVisitRequest) -> None:
+    def upload_visit(self, visit: pb.UploadVisitRequest) -> pb.Receipt:
         self.sent_bytes += visit.ByteSize()
-        self._stub.UploadVisit(visit, timeout=_UPLOAD_SECONDS)
+        return self._stub.UploadVisit(visit, timeout=_UPLOAD_SECONDS).receipt
+
+    def reconcile(self, request: pb.ReconcileRequest) -> pb.ReconcileResponse:
+        return self._stub.Reconcile(request, timeout=DEADLINE)
 
     def answers(self, sample_ids: list[str]) -> Mapping[str, Label]:
         return self._stub.GetAnswers(pb.GetAnswersRequest(sample_ids=sample_ids), timeout=DEADLINE).labels
@@ -83,7 +87,7 @@ class Link:
         request = pb.RenewCertificateRequest(certificate_request=signing_request(key))
         certificate = self._stub.RenewCertificate(request, timeout=DEADLINE).certificate.decode()
         renewed = self._credentials.model_copy(update={"certificate": certificate, "key": key_pem(key)})
-        renewed.save(self._file)
+        save_identity(self._file, renewed)
         old, self._credentials, self._channel = self._channel, renewed, open_channel(renewed)
         self._stub = DeviceServiceStub(self._channel)
         old.close()

@@ -1,17 +1,18 @@
 """The bundles on the cabinet's disk, and what it was last told."""
 
-import logging
+import json
 import shutil
 import threading
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from vendsight.core.files import write_atomic
 from vendsight.core.policy import Policy
 from vendsight.edge.catalogue import Catalogue
-
-log = logging.getLogger(__name__)
+from vendsight.edge.storage.damage import set_aside
+from vendsight.edge.storage.spare import read_with_spare, was_written, write_with_spare
 
 
 class Installed(BaseModel):
@@ -36,14 +37,15 @@ class State(BaseModel):
 
 
 class BundleStore:
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, mend: bool = True) -> None:
         self._file, self._bundles = home / "state.json", home / "bundles"
         self._lock = threading.Lock()
-        try:
-            self.state = State.model_validate_json(self._file.read_bytes()) if self._file.exists() else State()
-        except ValidationError:
-            log.error("%s is damaged; waiting for the server to say what to run.", self._file)
-            self.state = State()
+        state = read_with_spare(self._file, _from_bytes, mend) if was_written(self._file) else State()
+        self.state = state or State(catalogue=Catalogue(is_lost=True))
+        if state is None and mend:
+            with suppress(OSError):
+                set_aside(self._file, "so is its spare; the server will say what to run and to sell")
+                write_with_spare(self._file, _to_bytes(self.state))
 
     def folder(self, manifest_sha256: str) -> Path:
         return self._bundles / manifest_sha256
@@ -62,5 +64,21 @@ class BundleStore:
     def change(self, **fields: object) -> None:
         with self._lock:
             if (state := self.state.model_copy(update=fields)) != self.state:
-                write_atomic(self._file, state.model_dump_json(indent=1).encode())
+                write_with_spare(self._file, _to_bytes(state))
                 self.state = state
+
+
+def _to_bytes(state: State) -> bytes:
+    fields = state.model_dump(mode="json")
+    return json.dumps(fields | {"checksum": _checksum(fields)}, indent=1).encode()
+
+
+def _from_bytes(data: bytes) -> State:
+    state, fields = State.model_validate_json(data), json.loads(data)
+    if "checksum" in fields and fields.pop("checksum") != _checksum(fields):  # agent format 1 has none
+        raise ValueError("it does not match its checksum")
+    return state
+
+
+def _checksum(fields: object) -> int:
+    return zlib.crc32(json.dumps(fields).encode())

@@ -20,6 +20,7 @@ from vendsight.edge.fleet.downloads import Download, fetch_bundle
 from vendsight.edge.fleet.shadow import RecentScenes, Shadow
 from vendsight.edge.fleet.store import BundleStore, Installed, Suspect
 from vendsight.edge.shelf.keeper import Keeper
+from vendsight.edge.storage.disk import Disk
 from vendsight.edge.visits.visits import Visits
 from vendsight.protos.v1.device_pb2 import Comparison, Release, SignedRelease, SyncResponse
 
@@ -31,9 +32,9 @@ _PARDON_SECONDS = 86400
 
 class Updater:
     def __init__(
-        self, settings: EdgeSettings, store: BundleStore, current: Current, keeper: Keeper, visits: Visits
+        self, settings: EdgeSettings, store: BundleStore, disk: Disk, current: Current, keeper: Keeper, visits: Visits
     ) -> None:
-        self._settings, self._store, self._current = settings, store, current
+        self._settings, self._store, self._disk, self._current = settings, store, disk, current
         self._cameras, self._door_closed = keeper.cameras, visits.door_closed
         self.comparison: Comparison | None = None
         self.failed_version = 0
@@ -53,15 +54,21 @@ class Updater:
         """Safe to repeat, and to be called again when the door closes or a scene settles."""
         key = self._signing_key(state, fleet_key)
         release = self._opened(state.release, key, fleet_key, trial=False)
-        if self.serving and self.serving.detector.bundle.folder == self._store.folder(release.manifest_sha256):
-            self._serve(release, self.serving, fleet_key)
-            if state.HasField("trial"):
-                self._prepare(self._opened(state.trial, key, fleet_key, trial=True), download)
-                return
-        elif not self._serve(release, self._prepare(release, download), fleet_key):
+        trial = self._opened(state.trial, key, fleet_key, trial=True) if state.HasField("trial") else None
+        wanted = [each.manifest_sha256 for each in (release, trial) if each]
+        if self._ready and self._ready[0].manifest_sha256 not in wanted:
+            self._ready = None
+        self._store.prune(*wanted)  # first, since what follows may need the space
+        loaded = self.serving
+        if loaded is None or loaded.detector.bundle.folder != self._store.folder(release.manifest_sha256):
+            loaded = self._prepare(release, download)
+        if not self._serve(release, loaded, fleet_key):
             return
-        self._ready, self.failed_version = None, 0
-        self._store.prune()
+        if trial:
+            self._prepare(trial, download)
+        else:
+            self._ready, self.failed_version = None, 0
+            self._store.prune()
 
     def note_survival(self, stopping: bool = False) -> None:
         """A version that has run for a while is cleared. A clean stop does not count against one that has not."""
@@ -103,8 +110,7 @@ class Updater:
         if suspect and suspect.version == release.version and suspect.starts >= _MOST_CRASHES:
             self.failed_version = release.version
             raise BundleError(f"the agent crashed {suspect.starts} times with version {release.version} loaded")
-        self._store.prune(release.manifest_sha256)
-        bundle = fetch_bundle(release, self._store, download)
+        bundle = fetch_bundle(release, self._store, download, self._disk)
         if not suspect or suspect.version != release.version:  # before loading, which may be what crashes
             self._store.change(suspect=Suspect(version=release.version))
         self._loaded_at = time.monotonic()

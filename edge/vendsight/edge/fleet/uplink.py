@@ -4,8 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-
-import grpc
+from contextlib import suppress
 
 from vendsight.core.errors import TransferError, VendsightError
 from vendsight.core.policy import Policy
@@ -13,6 +12,7 @@ from vendsight.edge.catalogue import Catalogue
 from vendsight.edge.chores import Chore
 from vendsight.edge.config import EdgeSettings
 from vendsight.edge.current import Current
+from vendsight.edge.fleet.delivery import Delivery
 from vendsight.edge.fleet.link import Link
 from vendsight.edge.fleet.store import BundleStore
 from vendsight.edge.fleet.updater import Updater
@@ -46,7 +46,7 @@ class Uplink:
     ) -> None:
         self.link = Link(settings.credentials_file)
         self._settings, self._current, self._keeper = settings, current, keeper
-        self._spool, self._ledger, self._store, self._updater = spool, ledger, store, updater
+        self._delivery, self._store, self._updater = Delivery(self.link, ledger, spool), store, updater
         self._status = status
         self.error = ""  # why the desired release is not being served
         self._desired: SyncResponse | None = None
@@ -54,10 +54,20 @@ class Uplink:
         self._stopping = threading.Event()
         self._syncing = Chore("Reaching the server", self._sync, self._stopping, every=1)
         self._uploading = Chore("Uploading samples", self._upload, self._stopping, every=60)
-        self._reporting = Chore("Uploading visits", self._upload_visits, self._stopping, every=60)
+        self._reporting = Chore("Uploading visits", self._delivery.send_visits, self._stopping, every=60)
+        self._reconciling = Chore("Comparing visits", self._reconcile, self._stopping, every=settings.heartbeat_seconds)
+        self._saving = Chore("Saving the catalogue", self._save, self._stopping, every=None)
         self._updating = Chore("Fetching the release", self._update, self._stopping, every=600)
         self._asking = Chore("Fetching answers", self._fetch_answers, self._stopping, every=settings.answer_seconds)
-        self._chores = [self._syncing, self._uploading, self._reporting, self._updating, self._asking]
+        self._chores = [
+            self._syncing,
+            self._saving,
+            self._reconciling,
+            self._reporting,
+            self._updating,
+            self._asking,
+            self._uploading,
+        ]
 
     def start(self, harvest: Harvest, visits: Visits) -> None:
         harvest.gathered.follow(self._on_samples)
@@ -71,6 +81,8 @@ class Uplink:
         for chore in self._chores:
             chore.wake()
             chore.thread.join(10)
+        with suppress(OSError):
+            self._save()
 
     def _on_samples(self, _: None) -> None:
         self._uploading.wake()
@@ -85,7 +97,6 @@ class Uplink:
     def _sync(self) -> None:
         for state in self.link.sync(self._status, self._settings.heartbeat_seconds):
             self._current.policy, self._current.catalogue = Policy.from_wire(state.policy), Catalogue.from_wire(state)
-            self._store.change(policy=self._current.policy, catalogue=self._current.catalogue)
             self._desired = state if state.HasField("release") else None
             if state.renew_certificate:
                 self.link.renew()
@@ -94,24 +105,15 @@ class Uplink:
                 chore.wake()
             self._syncing.is_going_well()
 
-    def _upload(self) -> None:
-        # Only while connected, or attempts that never left the box would use up the day's budget.
-        while self.link.connected and (batch := self._spool.take(self._settings.budget(self._current.policy))):
-            reply = self.link.upload(batch)
-            self._spool.settle(reply.stored_ids, reply.refused)
-            for sample_id, reason in reply.refused.items():
-                log.warning("The server refused sample %s, which is set aside: %s", sample_id, reason)
+    def _save(self) -> None:
+        self._store.change(policy=self._current.policy, catalogue=self._current.catalogue)
 
-    def _upload_visits(self) -> None:
-        """Whatever the budget: they are money."""
-        while self.link.connected and (visit := self._ledger.next_to_send()):
-            try:
-                self.link.upload_visit(visit)
-            except grpc.RpcError as error:
-                if error.code() == grpc.StatusCode.INVALID_ARGUMENT:
-                    self._ledger.put_last(visit)
-                raise
-            self._ledger.acknowledge(visit)
+    def _reconcile(self) -> None:
+        self._delivery.reconcile()
+        self._reporting.wake()
+
+    def _upload(self) -> None:
+        self._delivery.send_samples(self._settings.budget(self._current.policy))
 
     def _fetch_answers(self) -> None:
         """Answered ones are asked about again, since a reviewer may take an answer back."""

@@ -14,15 +14,17 @@ from vendsight.edge.sampling.sampler import Sampler
 from vendsight.edge.sampling.spool import Spool
 from vendsight.edge.shelf.keeper import Keeper, Update
 from vendsight.edge.signal import Signal
+from vendsight.edge.storage.disk import Disk
 
 log = logging.getLogger(__name__)
 
 
 class Harvest:
     def __init__(
-        self, settings: EdgeSettings, current: Current, keeper: Keeper, spool: Spool, rng: random.Random
+        self, settings: EdgeSettings, current: Current, keeper: Keeper, spool: Spool, disk: Disk, rng: random.Random
     ) -> None:
         self._settings, self._current, self._spool, self._rng = settings, current, spool, rng
+        self._disk = disk
         self.next_family = count(spool.last_family() + 1).__next__
         self.gathered = Signal[None]()
         self._samplers: dict[str, Sampler] = {}
@@ -31,12 +33,12 @@ class Harvest:
         keeper.updated.follow(self._gather)
 
     def _gather(self, update: Update) -> None:
-        budget = self._settings.budget(self._current.policy)
+        budget = self._settings.budget(self._current.policy) if self._disk.has_room() else 0
         try:
             self._questions.note_asked(self._spool.add(self._questions.new_in(update), budget))
             for camera, scene in update.scenes.items():
                 self._sample(camera, scene.frame, update.serving, budget)
-        except sqlite3.Error as error:  # a full disk must not stop the cabinet from selling
+        except (sqlite3.Error, OSError) as error:  # a full disk must not stop the cabinet from selling
             log.error("Could not spool samples: %s", error)
         self.gathered.send(None)
 

@@ -1,125 +1,152 @@
-"""On the cabinet's disk: the remembered shelves, and every basket until the server has it and long after."""
+"""Every visit that the cabinet has made, numbered, until the server has it and long after.
 
-import io
-import logging
-import sqlite3
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
-from zipfile import BadZipFile
-
-import numpy as np
-
-from vendsight.core.errors import InputError
-from vendsight.edge.database import LocalDatabase
-from vendsight.edge.shelf.memory import Shelf
-from vendsight.protos.v1.device_pb2 import UploadVisitRequest
-
-log = logging.getLogger(__name__)
-
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS visits (
-    position INTEGER PRIMARY KEY, visit_id TEXT NOT NULL UNIQUE, state TEXT NOT NULL, message BLOB NOT NULL, tried REAL
-);
-CREATE INDEX IF NOT EXISTS by_state ON visits (state, tried);
-CREATE TABLE IF NOT EXISTS views (camera TEXT PRIMARY KEY, view BLOB NOT NULL);
-CREATE TABLE IF NOT EXISTS shelves (camera TEXT PRIMARY KEY, shelf BLOB NOT NULL);
+A visit is open until it has `closed_at`, and unsent until it has a receipt. Only a sent one is ever deleted.
 """
-_SENT_KEPT = 20_000  # so that a repeated call still finds its basket
+
+import sqlite3
+import threading
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from pydantic import BaseModel
+
+from vendsight.core.ranges import Range, without
+from vendsight.edge.shelf.memory import Shelf
+from vendsight.edge.storage.vault import Vault
+from vendsight.edge.visits.stored_shelves import StoredShelves
+from vendsight.protos.v1.device_pb2 import Receipt, UploadVisitRequest
+
+SENT_KEPT = 20_000  # so that a repeated call still finds its basket, and a restored server its sales
+
+
+class Head(BaseModel):
+    """What the ledger says of itself. The server knows it by its name, which holds for one enrolment."""
+
+    name: str = ""
+    device: str = ""
+    first_serial: int = 1
+    last_serial: int = 0
+    history: int = 0
+    samples_before: int = 0  # that had left the spool before it had this name
+
+
+def visit_key(serial: int) -> str:
+    return f"visit/{serial}"
 
 
 class Ledger:
-    """A visit is `open`, then `closed`, then `sent`. Nothing but a sent one is ever deleted."""
+    def __init__(self, vault: Vault) -> None:
+        self._vault, self._lock = vault, threading.RLock()
+        self.shelves = StoredShelves(vault)
+        visits = sorted(map(UploadVisitRequest.FromString, vault.values("visit/")), key=lambda visit: visit.serial)
+        visits = [visit for visit in visits if is_closed(visit) or visit is visits[-1]]  # else its end has been lost
+        self._serials = {visit.basket.visit_id: visit.serial for visit in visits}
+        self._waiting = {visit.serial: None for visit in visits if is_closed(visit) and not visit.HasField("receipt")}
+        self._closed_at: dict[int, float] = {}
+        self.left_open = visits[-1] if visits and not is_closed(visits[-1]) else None
+        self.head = Head.model_validate_json(vault.get("head") or "{}")
+        self.head.last_serial = max([self.head.last_serial, *self._serials.values()])
 
-    def __init__(self, path: Path) -> None:
-        self._database = LocalDatabase(path, _SCHEMA, format_version=2)
-        self._saved: Mapping[str, Shelf] = {}
-
-    def find(self, visit_id: str) -> tuple[UploadVisitRequest, bool] | None:
-        """The visit, and whether it is open."""
-        with self._database.transaction() as db:
-            row = db.execute("SELECT message, state = 'open' FROM visits WHERE visit_id = ?", (visit_id,)).fetchone()
-        return row and (UploadVisitRequest.FromString(row[0]), bool(row[1]))
-
-    def open_visit(self) -> UploadVisitRequest | None:
-        with self._database.transaction() as db:
-            row = db.execute("SELECT message FROM visits WHERE state = 'open'").fetchone()
-        return row and UploadVisitRequest.FromString(row[0])
-
-    def shelves(self) -> dict[str, Shelf]:
-        """One that cannot be read is left out. The camera's next scene starts it anew, and an open visit is marked."""
-        with self._database.transaction() as db:
-            saved = [(row, Shelf.from_bytes) for row in db.execute("SELECT camera, shelf FROM shelves")]
-            saved += [(row, _from_view) for row in db.execute("SELECT camera, view FROM views")]
-        shelves = {}
-        for (camera, data), read in saved:
-            try:
-                shelves[camera] = read(data)
-            except (BadZipFile, EOFError, InputError, KeyError, ValueError) as error:
-                log.error("What was remembered of the shelf %r is damaged: %s", camera, error)
-        return shelves
+    def find(self, visit_id: str) -> UploadVisitRequest | None:
+        return self._read(self._serials.get(visit_id, 0))
 
     def remember(self, shelves: Mapping[str, Shelf]) -> None:
-        with self._with_shelves(shelves):
-            pass
+        with self._lock:
+            self.shelves.write(shelves, {}, {})
 
-    def begin(self, visit: UploadVisitRequest, shelves: Mapping[str, Shelf]) -> None:
-        self._insert(visit, "open", shelves)
-
-    def add(self, visit: UploadVisitRequest, shelves: Mapping[str, Shelf]) -> None:
-        """A change that no visit accounts for."""
-        self._insert(visit, "closed", shelves)
-
-    def end(self, visit: UploadVisitRequest, shelves: Mapping[str, Shelf]) -> None:
-        with self._with_shelves(shelves) as db:
-            row = visit.SerializeToString(), visit.basket.visit_id
-            db.execute("UPDATE visits SET state = 'closed', message = ? WHERE visit_id = ?", row)
+    def record(self, visit: UploadVisitRequest, shelves: Mapping[str, Shelf]) -> None:
+        """With the shelves in one write, so that after a crash no change is counted twice or not at all."""
+        with self._lock:
+            serial = visit.serial or self.head.last_serial + 1
+            head = self.head.model_copy(update={"last_serial": max(serial, self.head.last_serial)})
+            bare = UploadVisitRequest(id=visit.id, basket=visit.basket, serial=serial, history=head.history)
+            records = {visit_key(serial): bare.SerializeToString(), "head": head.model_dump_json().encode()}
+            crops = {visit_key(serial): UploadVisitRequest(evidence=visit.evidence).SerializeToString() or None}
+            self.shelves.write(shelves, records, crops)
+            self.head, self._serials[visit.basket.visit_id] = head, serial
+            if is_closed(visit):
+                self._waiting[serial], self._closed_at[serial] = None, uptime()
 
     def unsent(self) -> int:
-        with self._database.transaction() as db:
-            return db.execute("SELECT count(*) FROM visits WHERE state = 'closed'").fetchone()[0]
+        return len(self._waiting)
 
     def next_to_send(self) -> UploadVisitRequest | None:
-        with self._database.transaction() as db:
-            row = db.execute("SELECT message FROM visits WHERE state = 'closed' ORDER BY tried, position").fetchone()
-        return row and UploadVisitRequest.FromString(row[0])
+        with self._lock:
+            if not (visit := self._read(next(iter(self._waiting), 0))):
+                return None
+            visit.MergeFromString(self._vault.attachment(visit_key(visit.serial)) or b"")
+            visit.ledger = self.head.name
+            if visit.serial in self._closed_at:
+                visit.age_seconds = uptime() - self._closed_at[visit.serial]
+            return visit
 
-    def put_last(self, visit: UploadVisitRequest) -> None:
+    def put_last(self, serial: int) -> None:
         """One that the server refuses must not hold up the others."""
-        with self._database.transaction() as db:
-            db.execute("UPDATE visits SET tried = ? WHERE visit_id = ?", (time.time(), visit.basket.visit_id))
+        with self._lock:
+            self._waiting[serial] = self._waiting.pop(serial)
 
-    def acknowledge(self, visit: UploadVisitRequest) -> None:
-        bare = UploadVisitRequest(id=visit.id, basket=visit.basket).SerializeToString()
-        with self._database.transaction() as db:
-            db.execute(
-                "UPDATE visits SET state = 'sent', message = ? WHERE visit_id = ?", (bare, visit.basket.visit_id)
-            )
-            old = "position <= (SELECT max(position) FROM visits) - ?"
-            db.execute(f"DELETE FROM visits WHERE {old} AND +state = 'sent'", (_SENT_KEPT,))
+    def acknowledge(self, serial: int, receipt: Receipt) -> None:
+        """The first receipt is the one that billing may have acted on, so it stays."""
+        with self._lock:
+            if (visit := self._read(serial)) and not visit.HasField("receipt"):
+                visit.receipt.CopyFrom(receipt)
+                changes: dict[str, bytes | None] = {visit_key(serial): visit.SerializeToString()}
+                if (old := self._read(serial - SENT_KEPT)) and old.HasField("receipt"):
+                    changes[visit_key(old.serial)] = None
+                    self._serials.pop(old.basket.visit_id, None)
+                    self._waiting.pop(old.serial, None)
+                with suppress(sqlite3.Error, OSError):  # it is then sent again after a restart, which does no harm
+                    self._vault.write(changes, {visit_key(serial): None})
+            self._waiting.pop(serial, None)
+            self._closed_at.pop(serial, None)
 
-    def close(self) -> None:
-        self._database.close()
+    def send_again(self, missing: Sequence[Range]) -> list[Range]:
+        """Queue those of these visits that are closed, and give the ones that are no longer here."""
+        with self._lock:
+            held = sorted(serial for serial in self._serials.values() if missing and serial >= missing[0][0])
+            lost = without(missing, [(serial, serial) for serial in held])
+            for first, last in without(missing, lost):
+                for visit in map(self._read, range(first, last + 1)):
+                    if visit and is_closed(visit):
+                        self._waiting[visit.serial] = None
+            return lost
 
-    def _insert(self, visit: UploadVisitRequest, state: str, shelves: Mapping[str, Shelf]) -> None:
-        with self._with_shelves(shelves) as db:
-            row = visit.basket.visit_id, state, visit.SerializeToString()
-            db.execute("INSERT INTO visits VALUES (NULL, ?, ?, ?, 0)", row)
+    def belong_to(self, device: str, fleet: str, samples_gone: int) -> None:
+        """A new enrolment takes a new name. It answers for what is unsent, and for what this fleet has had before."""
+        with self._lock:
+            if self.head.device == device:
+                return
+            serial, oldest = self.head.last_serial, max(self.head.last_serial - SENT_KEPT, 0)
+            while serial > oldest and self._answers_for(serial, fleet):
+                serial -= 1
+            first = min([serial + 1, *self._waiting])
+            self._change(name=uuid.uuid4().hex, device=device, first_serial=first, samples_before=samples_gone)
 
-    @contextmanager
-    def _with_shelves(self, shelves: Mapping[str, Shelf]) -> Iterator[sqlite3.Connection]:
-        """One transaction, so that after a crash no change is counted twice or not at all."""
-        changed = [(name, shelf.to_bytes()) for name, shelf in shelves.items() if self._saved.get(name) is not shelf]
-        with self._database.transaction() as db:
-            yield db
-            db.execute("DELETE FROM views")
-            db.execute(f"DELETE FROM shelves WHERE camera NOT IN ({','.join('?' * len(shelves))})", list(shelves))
-            db.executemany("INSERT OR REPLACE INTO shelves VALUES (?, ?)", changed)
-        self._saved = shelves
+    def note_server(self, last_serial: int, history: int) -> None:
+        with self._lock:
+            self._change(last_serial=max(last_serial, self.head.last_serial), history=history)
+
+    def _change(self, **fields: object) -> None:
+        if (head := self.head.model_copy(update=fields)) != self.head:
+            self._vault.write({"head": head.model_dump_json().encode()})
+            self.head = head
+
+    def _answers_for(self, serial: int, fleet: str) -> bool:
+        if visit := self._read(serial):
+            return not visit.HasField("receipt") or visit.receipt.fleet == fleet
+        return not self.head.name  # no server has been told of this gap yet
+
+    def _read(self, serial: int) -> UploadVisitRequest | None:
+        data = self._vault.get(visit_key(serial))
+        return None if data is None else UploadVisitRequest.FromString(data)
 
 
-def _from_view(data: bytes) -> Shelf:
-    """Format 1 kept a small picture of each shelf while a visit was open."""
-    with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
-        return Shelf(arrays["image"])
+def is_closed(visit: UploadVisitRequest) -> bool:
+    return visit.basket.HasField("closed_at")
+
+
+def uptime() -> float:
+    """Seconds since the box started, which go on in its sleep and which no setting of the clock moves."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME)

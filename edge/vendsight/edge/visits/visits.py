@@ -20,8 +20,9 @@ from vendsight.edge.shelf.keeper import Keeper, Update
 from vendsight.edge.signal import Signal
 from vendsight.edge.visits.archive import Archive
 from vendsight.edge.visits.basket import count_stock, judge, lines_of, marks_of
+from vendsight.edge.visits.door_timer import DoorTimer
 from vendsight.edge.visits.evidence import MOST_SHOWN, add_evidence
-from vendsight.edge.visits.ledger import Ledger
+from vendsight.edge.visits.ledger import Ledger, is_closed
 from vendsight.protos.v1 import basket_pb2 as pb
 from vendsight.protos.v1.cabinet_pb2 import GetStockResponse, OpenVisitResponse
 from vendsight.protos.v1.device_pb2 import UploadVisitRequest
@@ -45,8 +46,10 @@ class Visits:
         self._settings, self._current, self._keeper = settings, current, keeper
         self._ledger, self._archive, self._next_family = ledger, archive, next_family
         self._door = threading.RLock()  # held while a visit is being opened or closed
-        self._opened_at = time.monotonic()
-        self.open_visit = ledger.open_visit()
+        self._timer = DoorTimer(settings.home, 60 * settings.visits.abandon_minutes)
+        self.open_visit = ledger.left_open
+        if self.open_visit:
+            self._timer.resume(self.open_visit.id)
         self.recorded = Signal[pb.Basket]()
         keeper.unattended.follow(self._record_unattended)
         keeper.renamed.follow(lambda _: ledger.remember(keeper.shelves))
@@ -69,9 +72,9 @@ class Visits:
             )
         with self._door:
             if known := self._ledger.find(visit_id):
-                if known[0].basket.kind != kind:
+                if known.basket.kind != kind:
                     raise StateError(f"the id {visit_id!r} belongs to a visit of another kind")
-                return OpenVisitResponse(marks=known[0].basket.marks, closed=not known[1])
+                return OpenVisitResponse(marks=known.basket.marks, closed=is_closed(known))
             if self.open_visit:
                 raise StateError(f"the visit {self.open_visit.basket.visit_id!r} is still open; close it first")
             version = self._current.required().version
@@ -80,6 +83,9 @@ class Visits:
                 item.id for name, shelf in self._keeper.shelves.items() if name in moving for item in shelf.items
             }
             sight = self._look()
+            if self._archive.has_seen_closed(visit_id):
+                detail = "a visit had this id before, and its record is lost"
+                sight.marks.append(pb.Mark(doubt=pb.DOUBT_INTERRUPTED, detail=detail))
             with self._keeper.lock:
                 self._keeper.follow(sight.scenes)
                 if at_risk - {item.id for item in self._keeper.items}:
@@ -88,20 +94,21 @@ class Visits:
                     )
                 basket = pb.Basket(visit_id=visit_id, kind=kind, opened_at=_now(), version=version, marks=sight.marks)
                 visit = UploadVisitRequest(id=uuid.uuid4().hex, basket=basket)
-                self._ledger.begin(visit, self._keeper.shelves)
-                self.open_visit, self._opened_at, self._keeper.held = visit, time.monotonic(), True
+                self._ledger.record(visit, self._keeper.shelves)
+                self._timer.start(visit.id)
+                self.open_visit, self._keeper.held = visit, True
         self._archive.keep(visit_id, "before", sight.frames)
         return OpenVisitResponse(marks=basket.marks)
 
-    def close(self, visit_id: str, declaration: Declaration = NOTHING_DECLARED, interruption: str = "") -> pb.Basket:
+    def close(self, visit_id: str, declaration: Declaration = NOTHING_DECLARED) -> pb.Basket:
         with self._door:
-            if not (known := self._ledger.find(visit_id)):
+            if not (visit := self._ledger.find(visit_id)):
                 raise NotFoundError(f"no visit {visit_id[:_MAX_ID]!r} was opened")
-            visit, is_open = known
-            if not is_open:
+            if is_closed(visit):
                 return visit.basket
             if declaration != NOTHING_DECLARED and visit.basket.kind == pb.VISIT_KIND_SALE:
                 raise InputError("only a restock or a service call declares what went in; close the sale without that")
+            interruption = self._timer.stop()
             self._current.required()
             sight = self._look()
             with self._keeper.lock:
@@ -110,7 +117,7 @@ class Visits:
                 step, disagreements = declared(update.step, declaration, products)
                 update = replace(update, step=step)
                 self._fill(visit, update, _marks_of_visit(visit.basket, update, sight, interruption), disagreements)
-                self._ledger.end(visit, step.after)
+                self._ledger.record(visit, step.after)
                 self._keeper.accept(update)
                 self.open_visit, self._keeper.held = None, False
         self._archive.keep(visit_id, "after", sight.frames)
@@ -118,10 +125,9 @@ class Visits:
         return visit.basket
 
     def close_if_abandoned(self) -> None:
-        is_overdue = time.monotonic() - self._opened_at > 60 * self._settings.visits.abandon_minutes
-        if (visit := self.open_visit) and is_overdue:
+        if (visit := self.open_visit) and self._timer.is_overdue:
             log.warning("The visit %s was never closed; closing it for review.", visit.basket.visit_id)
-            self.close(visit.basket.visit_id, interruption="the controller never closed the visit")
+            self.close(visit.basket.visit_id)
 
     def stock(self) -> GetStockResponse:
         """What is on the shelves now, even in a visit."""
@@ -162,8 +168,8 @@ class Visits:
         )
         self._fill(visit := UploadVisitRequest(id=key, basket=basket), update, (), ())
         try:
-            self._ledger.add(visit, step.after)
-        except sqlite3.Error as error:
+            self._ledger.record(visit, step.after)
+        except (sqlite3.Error, OSError) as error:
             log.error("Could not record a change of the shelves: %s", error)
             return
         self.recorded.send(visit.basket)

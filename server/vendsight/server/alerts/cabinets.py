@@ -34,7 +34,9 @@ def alerts_of(device: Row[Any], offline_seconds: float) -> Iterator[Alert]:
     if status.disk:
         yield alert("disk", f"has trouble with its disk: {status.disk}.")
     if status.damaged_files:
-        yield alert("damage", f"has had to mend damaged files: {', '.join(status.damaged_files)}. Its disk may be failing.")
+        yield alert(
+            "damage", f"has had to mend damaged files: {', '.join(status.damaged_files)}. Its disk may be failing."
+        )
     if status.HasField("clock") and not abs(error := status.clock - device.last_seen) < CLOCK_TOLERANCE:
         yield alert("clock", f"has a clock that is {abs(error) / 3600:.1f} hours {'ahead' if error > 0 else 'behind'}.")
 

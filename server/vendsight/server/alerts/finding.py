@@ -12,17 +12,39 @@ from vendsight.server.config import RolloutSettings
 from vendsight.server.rollout.rollouts import last_changed
 from vendsight.server.store.facts import read_fact
 from vendsight.server.store.home import Home
-from vendsight.server.store.schema import QUEUED, devices, groups, incidents, products, rounds, samples, versions, visits
+from vendsight.server.store.schema import (
+    QUEUED,
+    devices,
+    groups,
+    incidents,
+    products,
+    rounds,
+    samples,
+    versions,
+    visits,
+)
 
 _INCIDENTS = {
-    "lost_visits": "Visits that {subject} made and can no longer deliver: {total}. Its controller may have their baskets.",
+    "lost_visits": "Visits that {subject} can no longer deliver: {total}. Its controller may have their baskets.",
     "lost_samples": "Samples of {subject} that were lost: {total}.",
-    "ledger": "{subject} lost its whole record of visits. Any that it made since it was last online are lost, uncounted.",
+    "ledger": "{subject} lost its whole record of visits. Any since it was last online are lost, uncounted.",
     "copied": "{subject}'s disk was copied to another box, or put back to an earlier state. Enrol each box anew.",
-    "restore": "The server was restored. Cabinets send their visits again; settle and revoke again what came after the backup.",
+    "restore": "The server was restored. Cabinets send their visits again. Repeat what you did after the backup.",
 }
 _OF_CABINETS = "unsent", "offline", "camera", "fallback", "release", "disk", "damage", "clock"
-KINDS = (*_INCIDENTS, "sku", "visits", "rollback", "approval", "stalled", "pin", "round", "teacher", "backlog", *_OF_CABINETS)
+KINDS = (
+    *_INCIDENTS,
+    "sku",
+    "visits",
+    "rollback",
+    "approval",
+    "stalled",
+    "pin",
+    "round",
+    "teacher",
+    "backlog",
+    *_OF_CABINETS,
+)
 _ROUND_WAIT_SECONDS = 3600
 _ROLLBACK_SHOWN_SECONDS = 3 * 86400
 _MOST_NAMED = 10
@@ -70,14 +92,18 @@ def _of_rollouts(connection: Connection, rules: RolloutSettings) -> Iterator[pb.
     if rollout.state == pb.ROLLOUT_STATE_ROLLED_BACK and seconds < _ROLLBACK_SHOWN_SECONDS:
         yield _alert("rollback", subject, f"Version {rollout.version} was rolled back. {rollout.reason}")
     if rollout.state == pb.ROLLOUT_STATE_RUNNING and seconds > rules.soak_seconds + 2 * rules.patience_seconds:
-        yield _alert("stalled", subject, f"Version {rollout.version} waits for cabinets that can try it on their scenes.")
+        yield _alert(
+            "stalled", subject, f"Version {rollout.version} waits for cabinets that can try it on their scenes."
+        )
 
 
 def _of_pins(connection: Connection) -> Iterator[pb.Alert]:
     for table, prefix, in_use in ((devices, "", ~devices.c.revoked), (groups, "group ", true())):
         pinned = select(table.c.name, versions.c.number).join(versions, versions.c.number == table.c.pinned_version)
         for name, number in connection.execute(pinned.where(versions.c.withdrawn.is_not(None), in_use)):
-            yield _alert("pin", prefix + name, f"A pin holds {prefix}{name} on version {number}, which was rolled back.")
+            yield _alert(
+                "pin", prefix + name, f"A pin holds {prefix}{name} on version {number}, which was rolled back."
+            )
 
 
 def _of_learning(connection: Connection, backlog: int) -> Iterator[pb.Alert]:

@@ -32,7 +32,13 @@ def visit(visitor: Anyone, number: Number) -> Response:
     found = visitor.home.visits.get(number)
     shown, left_out = _places(found.visit)
     return visitor.page(
-        "visit.html", visit=found.visit, revisions=found.revisions, shown=shown, left_out=left_out, products=products, no_product=_NO_PRODUCT
+        "visit.html",
+        visit=found.visit,
+        revisions=found.revisions,
+        shown=shown,
+        left_out=left_out,
+        products=products,
+        no_product=_NO_PRODUCT,
     )
 
 

@@ -44,6 +44,4 @@ def _counts(lines: Iterable[Line], field: str) -> Counter[str]:
 
 def _due(basket: Basket, key: str, charge: int = 0, refund: int = 0) -> Due:
     line = next(line for line in basket.lines if _key(line) == key)
-    return Due(
-        product_id=line.product_id, class_name=key, name=line.name, sku=line.sku, charge=charge, refund=refund
-    )
+    return Due(product_id=line.product_id, class_name=key, name=line.name, sku=line.sku, charge=charge, refund=refund)

@@ -21,7 +21,12 @@ STORAGE_FAULTS = OperationalError, InternalError, PoolTimeoutError, OSError  # w
 SILENT_SECONDS, WAITING_SECONDS = 10, 25
 _FLEET_LOCK = 0x76656E64
 # A replica that has lost the database finds out in seconds, not in the kernel's quarter of an hour.
-_CONNECTION = {"connect_timeout": "10", "keepalives_idle": "10", "keepalives_interval": "5", "tcp_user_timeout": "30000"}
+_CONNECTION = {
+    "connect_timeout": "10",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "tcp_user_timeout": "30000",
+}
 
 
 class Database:

@@ -34,7 +34,9 @@ class Heartbeats:
                 row = connection.execute(select(devices.c["name", "stream", "unsent_since"]).where(own)).one()
                 news = {"last_seen": now, "connected": True, "status": status.SerializeToString()}
                 unsent_since = (row.unsent_since or now) if status.unsent_visits else None
-                connection.execute(update(devices).where(own).values(**news, stream=self._stream, unsent_since=unsent_since))
+                connection.execute(
+                    update(devices).where(own).values(**news, stream=self._stream, unsent_since=unsent_since)
+                )
                 self._count_day(connection, status, now)
             if self._has_a_rival(row.stream):
                 with self._database.write() as connection:

@@ -51,7 +51,9 @@ class Users:
         with self._database.write() as connection:
             if keep_role:
                 role = connection.scalar(select(users.c.role).filter_by(name=name)) or role
-            if role == "reviewer" and list(connection.scalars(select(users.c.name).filter_by(role="operator"))) == [name]:
+            if role == "reviewer" and list(connection.scalars(select(users.c.name).filter_by(role="operator"))) == [
+                name
+            ]:
                 raise StateError(f"{name} is the console's only operator; invite another one first")
             connection.execute(delete(sessions).where(sessions.c.name == name))
             if not connection.execute(delete(users).where(users.c.name == name)).rowcount and not role:
