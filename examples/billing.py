@@ -18,7 +18,9 @@ from vendsight.protos.v1.operator_pb2_grpc import FeedServiceStub
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS entries (position INTEGER PRIMARY KEY, visit TEXT);
-CREATE TABLE IF NOT EXISTS payments (position INTEGER, visit TEXT, order_id TEXT, product TEXT, sku TEXT, count INTEGER);
+CREATE TABLE IF NOT EXISTS payments (
+    position INTEGER, visit TEXT, order_id TEXT, product TEXT, sku TEXT, count INTEGER
+);
 CREATE INDEX IF NOT EXISTS entries_by_visit ON entries (visit);
 CREATE INDEX IF NOT EXISTS payments_by_visit ON payments (visit);
 """

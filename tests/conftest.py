@@ -101,11 +101,12 @@ def cabinet_data():
 
 @pytest.fixture(scope="session")
 def variants(drawn, tmp_path_factory):
-    """Bundles with changed weights: `twin` sees the same, and `blind` sees nothing."""
+    """Bundles with changed weights: `twin` and `triplet` see the same, and `blind` sees nothing."""
     from variants import shifted
 
     folder = tmp_path_factory.mktemp("variants")
-    return {name: shifted(drawn.bundle, folder / name, shift) for name, shift in (("twin", 0.05), ("blind", -12))}
+    shifts = {"twin": 0.05, "triplet": 0.1, "blind": -12}
+    return {name: shifted(drawn.bundle, folder / name, shift) for name, shift in shifts.items()}
 
 
 @pytest.fixture(scope="session")

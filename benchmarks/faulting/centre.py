@@ -21,12 +21,15 @@ class Centre:
         self.home, self.backups = folder / "server0", list[Path]()
         self._storage = {}
         if postgres:
-            self._storage = {"database": f"{postgres.rpartition('/')[0]}/{self._name}", "blobs": str(folder / "blobs")}
+            self._storage = {"database": f"{postgres.rpartition('/')[0]}/{self._name}"}
             self._empty_database()
         environment = {f"VENDSIGHT_SERVER_{key.upper()}": value for key, value in self._storage.items()}
-        self.servers = []
+        self.servers, self._blobs = [], folder / "blobs"  # which replicas share
+        self._blobs.mkdir(parents=True)
         for number, port in enumerate(self.ports):
             home, options = folder / f"server{number}", ("--listen", f"127.0.0.1:{port}", "--console", "off")
+            home.mkdir()
+            (home / "blobs").symlink_to(self._blobs)
             self.servers.append(Process(home, "server", *options, environment=environment, broken=broken))
             wait_until((home / "trainer.json").exists, "the server", 120)
 
@@ -58,7 +61,8 @@ class Centre:
                 self._empty_database()
             for path in self.home.glob("*.db*"):
                 path.unlink()
-            shutil.rmtree(self._storage.get("blobs", self.home / "blobs"))
+            shutil.rmtree(self._blobs)
+            self._blobs.mkdir()
             restore(ServerSettings(home=self.home, **self._storage), backup)
 
     def _empty_database(self) -> None:

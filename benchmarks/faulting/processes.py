@@ -82,7 +82,7 @@ class Process:
             pass
 
     def cut_power(self) -> None:
-        """Every file goes back to what was last flushed. One written since the start and never flushed is left empty."""
+        """Every file goes back to what was last flushed. One written since and never flushed is left empty."""
         with self.down():
             for path in [path for path in self.home.rglob("*") if path.is_file()]:
                 if (flushed := self._synced / str(path.stat().st_ino)).exists():

@@ -12,6 +12,8 @@ from vendsight.edge.agent import running_agent
 from vendsight.edge.config import EdgeSettings
 from vendsight.edge.sampling.sampler import Sampler
 from vendsight.edge.sampling.spool import Spool
+from vendsight.edge.storage.disk import Disk
+from vendsight.edge.storage.vault import Vault
 
 NO_CONFIDENT = Policy(confident_share=0)
 
@@ -78,26 +80,31 @@ def test_an_unchanged_shelf_sends_nothing_after_a_restart_and_no_whole_frame(dra
     assert sizes[0] > 0 == sizes[1]
 
 
-def test_the_spool_keeps_to_the_days_budget_even_if_the_clock_jumps(tmp_path):
+@pytest.fixture
+def vault(tmp_path):
+    return Vault(tmp_path, Disk(tmp_path))
+
+
+def test_the_spool_keeps_to_the_days_budget_even_if_the_clock_jumps(tmp_path, vault):
     now, size = [1e9], sample().ByteSize()
-    spool = Spool(tmp_path / "spool.db", 10**6, lambda: now[0])
+    spool = Spool(tmp_path / "spool.db", 10**6, vault, lambda: now[0])
     kept = []
     for now[0] in (1e9, 1e9 + 86400, 1e9):
         kept.append(len(spool.add([sample() for _ in range(5)], 3 * size)))
     assert kept == [3, 3, 0]
 
 
-def test_a_full_spool_drops_refused_samples_and_then_the_oldest(tmp_path):
+def test_a_full_spool_drops_refused_samples_and_then_the_oldest(tmp_path, vault):
     batch = [sample() for _ in range(5)]
-    spool = Spool(tmp_path / "spool.db", 3 * batch[0].ByteSize())
+    spool = Spool(tmp_path / "spool.db", 3 * batch[0].ByteSize(), vault)
     spool.add(batch[:3], 10**6)
     spool.settle([], {batch[1].id: "no"})
     spool.add(batch[3:], 10**6)
     assert [item.id for item in spool.take(10**6)] == [item.id for item in batch[2:]]
 
 
-def test_a_damaged_entry_blocks_nothing(tmp_path):
-    spool, batch = Spool(tmp_path / "spool.db", 10**6), [sample(), sample()]
+def test_a_damaged_entry_blocks_nothing(tmp_path, vault):
+    spool, batch = Spool(tmp_path / "spool.db", 10**6, vault), [sample(), sample()]
     spool.add(batch, 10**6)
     with sqlite3.connect(tmp_path / "spool.db") as db:
         db.execute("UPDATE samples SET message = zeroblob(size) WHERE position = 1")

@@ -19,6 +19,7 @@ from vendsight.edge.cameras.lens import Lens
 from vendsight.edge.cameras.sources import read_frames
 from vendsight.edge.client import Cabinet
 from vendsight.edge.config import CameraSettings, EdgeSettings, VisitSettings
+from vendsight.edge.storage.disk import Disk
 from vendsight.edge.visits.archive import Archive, visit_folder
 from vendsight.protos.v1 import basket_pb2 as pb
 
@@ -197,7 +198,7 @@ def test_the_lens_straightens_a_fisheye():
 
 
 def test_kept_frames_stay_within_their_size(tmp_path):
-    archive = Archive(tmp_path, VisitSettings(keep_frames_bytes=200_000))
+    archive = Archive(tmp_path, VisitSettings(keep_frames_bytes=200_000), Disk(tmp_path))
     for number in range(12):
         archive.keep(str(number), "before", {"top": shelf(CHILLI)})
     archive.close()

@@ -23,6 +23,7 @@ def test_a_bundle_over_4_mb_arrives_and_a_rollback_needs_no_download(site, drawn
     agent = site.agent(backend="cpu")
     wait_until(serves(agent, 1))
     link, whole = agent.uplink.link, (drawn.bundle / MODEL).stat().st_size
+    agent.process(photograph(FULL))
     assert whole > 4 << 20 and (first := link.received_bytes) > 4 << 20
     site.operator.publish(variants["twin"], tiny)
     wait_until(serves(agent, 2))
@@ -111,6 +112,8 @@ def test_a_good_version_widens_past_offline_devices_and_leaves_pins_alone(site, 
     site.call("UpdateDevice", device="cabinet-4", group="hall")
     site.call("UpdateGroup", name="hall", pinned_version=1, assortment=[WAFO], set_assortment=True)
     wait_until(lambda: pinned.catalogue.assortment == [WAFO] and all(serves(agent, 1)() for agent in agents))
+    for agent in agents:
+        agent.process(photograph(FULL))
     site.operator.publish(variants["twin"], tiny)
     wait_until(lambda: all(serves(agent, 2)() for agent in agents))
     assert last_rollout(site).stage == 2 and pinned.serving.version == 1
@@ -123,6 +126,7 @@ def test_a_version_from_a_round_can_wait_for_approval(make_site, drawn, tiny, va
     site.operator.publish(variants["twin"], tiny)
     site.operator.publish(drawn.bundle, tiny)
     wait_until(serves(agent := site.agent(), 2))
+    agent.process(photograph(FULL))
     with site.home.database.write() as connection:
         site.home.rollouts.begin(connection, 1, "round 1", by_round=True)
     site.home.rollouts.tick()

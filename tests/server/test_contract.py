@@ -8,14 +8,11 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from support.fleet import refused, serves, wait_until
+from support.money import feed, sale
 from support.shelves import CHILLI, LIME, WAFO, sample
-from vendsight.core.channel import open_channel
-from vendsight.core.credentials import Credentials
 from vendsight.core.errors import InputError, NotFoundError, StateError
-from vendsight.protos.v1 import basket_pb2, device_pb2, trainer_pb2
+from vendsight.protos.v1 import device_pb2, trainer_pb2
 from vendsight.protos.v1 import sample_pb2 as pb
-from vendsight.protos.v1.operator_pb2 import FollowBasketsRequest
-from vendsight.protos.v1.operator_pb2_grpc import FeedServiceStub
 from vendsight.server.backup import back_up, restore
 from vendsight.server.config import ServerSettings
 from vendsight.server.retention import apply_retention
@@ -33,18 +30,6 @@ def site(make_site, engines, drawn, tiny):
 
 def upload(device, samples):
     return device.UploadSamples(device_pb2.UploadSamplesRequest(samples=samples), timeout=30)
-
-
-def visit(name, marked=False):
-    basket = basket_pb2.Basket(visit_id=name, kind=basket_pb2.VISIT_KIND_SALE, lines=[{"name": CHILLI, "taken": 1}])
-    if marked:
-        basket.marks.add(doubt=basket_pb2.DOUBT_LOOK_ALIKE)
-    return device_pb2.UploadVisitRequest(id=name, basket=basket, evidence=[{"sample": sample()}] * marked)
-
-
-def feed(site, after=0):
-    with open_channel(Credentials.load(site.settings.home / "operator.json")) as channel:
-        return list(FeedServiceStub(channel).FollowBaskets(FollowBasketsRequest(after=after)))
 
 
 def test_the_migrations_match_the_schema(site):
@@ -112,7 +97,7 @@ def test_a_product_keeps_its_id_and_class_through_renaming(site):
 
 def test_the_feed_has_each_final_basket_once_and_corrections_after(site):
     device = site.device()
-    for request in (visit("a"), marked := visit("b", marked=True), visit("a"), marked):
+    for request in (sale("a"), marked := sale("b", marked=True), sale("a"), marked):
         device.UploadVisit(request)
     assert [entry.visit.basket.visit_id for entry in feed(site)] == ["a"]
     (waiting,) = site.listed("visits", needs_review=True)
@@ -147,7 +132,7 @@ def test_blobs_are_whole_or_absent(site):
 
 def test_retention_keeps_what_is_live_held_out_or_disputed(site, tiny, variants):
     device = site.device()
-    device.UploadVisit(visit("b", marked=True))
+    device.UploadVisit(sale("b", marked=True))
     upload(device, [sample(family=family) for family in range(10)])
     site.operator.label(dict.fromkeys(range(2, 12), BACKGROUND))
     site.operator.publish(variants["blind"], tiny)
@@ -166,7 +151,7 @@ def test_a_backup_restores_everything_and_devices_carry_on(make_site, drawn, var
     site.operator.publish(drawn.bundle, drawn.data)
     agent, device = site.agent(), site.device()
     upload(device, [sample()])
-    device.UploadVisit(visit("a"))
+    device.UploadVisit(sale("a"))
     back_up(site.settings, short_path / "backup")
     stored, last = site.listed("samples", with_crops=True), feed(site)[-1].position
     site.operator.publish(variants["twin"], drawn.data, now=True)
@@ -180,5 +165,5 @@ def test_a_backup_restores_everything_and_devices_carry_on(make_site, drawn, var
     site.start()
     assert site.listed("samples", with_crops=True) == stored
     wait_until(serves(agent, 1))
-    device.UploadVisit(visit("b"), wait_for_ready=True)
-    assert feed(site, after=last + 1000)[0].visit.basket.visit_id == "b"
+    device.UploadVisit(sale("b"), wait_for_ready=True)
+    assert feed(site, after=last)[0].visit.basket.visit_id == "b"
