@@ -139,7 +139,7 @@ def _prune_feed(home: Home, before: float) -> None:
     """Only from its start, so that one position says all that is gone."""
     while True:
         with home.database.write() as connection:
-            oldest = connection.execute(select(feed.c["position", "at"]).order_by(feed.c.position).limit(_BATCH))
+            oldest = connection.execute(select(feed.c.position, feed.c.at).order_by(feed.c.position).limit(_BATCH))
             expired = [row.position for row in takewhile(lambda row: row.at < before, oldest.all())]
             pruned = read_fact(connection, "pruned")
             position = max([pruned.get("position", 0), *expired])

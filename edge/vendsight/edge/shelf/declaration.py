@@ -58,10 +58,10 @@ def declared(step: Step, declaration: Declaration, products: Collection[str]) ->
         items |= {key: replace(items[key], name=name) for key, name in names.items()}
         seen = Counter(name.sure for name in names.values())
         for item in [items[key] for key in ids if key not in names]:
-            named = [items[key] for key in names if camera_of[key] == camera_of[item.id] and not items[key].hidden]
+            others = [items[key] for key in names if camera_of[key] == camera_of[item.id] and not items[key].hidden]
             if not left and item.hidden:  # all is accounted for without it
                 del items[item.id]
-            elif not left and (whole := _whole_of(item, named)):
+            elif not left and (whole := _whole_of(item, others)):
                 items[whole.id] = replace(whole, xyxy=around(whole.xyxy, items.pop(item.id).xyxy))
             elif not item.hidden and item.name.is_solid:
                 seen[item.name.sure] += 1

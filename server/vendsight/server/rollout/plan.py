@@ -28,7 +28,7 @@ _FOLLOWED = devices.c["id", "revoked", "generation", "public_key", "certified_at
 class Plan:
     def __init__(self, connection: Connection, settings: ServerSettings) -> None:
         self.epoch, self._renew_seconds = read_epoch(connection), 86400 * settings.renew_days
-        self._devices = {row.id: row for row in connection.execute(select(_FOLLOWED))}
+        self._devices = {row.id: row for row in connection.execute(select(*_FOLLOWED))}
         self._groups = {row.name: row for row in connection.execute(select(groups))}
         self._release, self._rollout = newest_release(connection), connection.execute(OPEN).first()
         wanted = {row.pinned_version for row in (*self._devices.values(), *self._groups.values())}

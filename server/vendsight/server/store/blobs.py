@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from vendsight.core.errors import InputError, NotFoundError, StateError
@@ -84,9 +85,8 @@ class BlobBucket(BlobFolder):
         if not (by_role or os.environ.get("AWS_ACCESS_KEY_ID")):  # the client would ask the cloud's metadata address
             raise InputError("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or add credentials=instance to the URL")
         client = {"allow_http": options.get("endpoint", "").startswith("http://"), "timeout": "600s"}
-        self._bucket = S3Store(
-            parts.netloc, prefix=parts.path.strip("/") or None, client_options=client, retry_config=_RETRIES, **options
-        )  # type: ignore[arg-type]
+        settings: dict[str, Any] = {"client_options": client, "retry_config": _RETRIES, **options}
+        self._bucket = S3Store(parts.netloc, prefix=parts.path.strip("/") or None, **settings)
         try:
             next(iter(self._bucket.list("00", chunk_size=1)), None)
         except Exception as error:  # obstore raises its own kinds and the built-in ones

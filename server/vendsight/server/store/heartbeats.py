@@ -31,7 +31,7 @@ class Heartbeats:
             if self._has_left:
                 return
             with self._database.write(own_rows=True) as connection:
-                row = connection.execute(select(devices.c["name", "stream", "unsent_since"]).where(own)).one()
+                row = connection.execute(select(*devices.c["name", "stream", "unsent_since"]).where(own)).one()
                 news = {"last_seen": now, "connected": True, "status": status.SerializeToString()}
                 unsent_since = (row.unsent_since or now) if status.unsent_visits else None
                 connection.execute(

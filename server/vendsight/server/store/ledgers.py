@@ -15,7 +15,8 @@ from vendsight.server.store.sample_rules import check_id
 from vendsight.server.store.schema import devices, ledgers
 
 _MOST_RANGES, _MOST_KEPT, _LARGEST = 1000, 20_000, 2**53
-_SEEN, _GONE, _THROUGH = ledgers.c.samples_seen, bindparam("gone"), bindparam("through")
+_SEEN = ledgers.c.samples_seen
+_GONE, _THROUGH = bindparam("gone", type_=_SEEN.type), bindparam("through", type_=_SEEN.type)
 # One statement and no read, since it runs for every batch of samples.
 COUNTING_SAMPLES = (
     update(ledgers)
