@@ -145,7 +145,7 @@ def test_evidence_shows_the_doubtful_place_first_and_lists_what_it_leaves_out(dr
     before, after = (cv2.resize(image, None, fx=2, fy=2) for image in (shelf(CHILLI, WAFO, POP, LIME), shelf()))
     with till(tmp_path, drawn.bundle, before) as agent:
         basket = visit(agent, cv2.circle(after, (1060, 610), 120, (160, 40, 160), cv2.FILLED))
-        evidence = agent._ledger.find(basket.visit_id)[0].evidence
+        evidence = agent._ledger.next_to_send().evidence
     assert [(place.doubtful, bool(place.after_id)) for place in basket.places] == [
         (True, True),
         (False, True),

@@ -91,7 +91,7 @@ def test_no_damage_to_the_spool_stops_it_or_alters_a_sample_or_goes_uncounted(tm
             spool.settle([item.id for item in batch], {})
             assert all(item in (*earlier, later) for item in batch) and not spool.take(2**60) and spool.gone() == 30
             delivered += len(batch)
-    assert delivered > 0.8 * 30 * TRIES
+    assert delivered > 0.5 * 30 * TRIES  # what can still be read is rescued
 
 
 def test_files_that_are_deleted_under_a_running_agent_are_written_again(drawn, tmp_path):

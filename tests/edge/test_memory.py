@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from support.fleet import refused, serves, wait_until
+from support.money import feed
 from support.shelves import CHILLI, LIME, POP, UNSEEN, WAFO, shelf
 from support.tills import RESTOCK, SALE, doubts, lines, show, till, visit
 from vendsight.edge.api import serving_api
@@ -103,7 +104,7 @@ def test_a_change_with_no_visit_open_is_recorded_and_never_billed(site):
     unattended, sale = site.listed("visits")
     assert unattended.basket.kind == pb.VISIT_KIND_UNATTENDED and lines(unattended.basket) == {CHILLI: (1, 0, 0)}
     assert not unattended.basket.charge and not unattended.needs_review
-    assert [entry.visit.number for entry in site.home.visits.feed(0)] == [sale.number]
+    assert [entry.visit.number for entry in feed(site)] == [sale.number]
 
 
 def test_what_left_while_the_agent_was_down_is_not_charged_to_the_next_customer(drawn, tmp_path):
@@ -124,8 +125,8 @@ def test_a_damaged_memory_marks_the_open_visit_and_selling_goes_on(drawn, tmp_pa
     with till(tmp_path, drawn.bundle, shelf(CHILLI, WAFO)) as agent:
         agent.visits.open("a", SALE)
     with sqlite3.connect(tmp_path / "visits.db") as db:
-        (saved,) = db.execute("SELECT shelf FROM shelves").fetchone()
-        db.execute("UPDATE shelves SET shelf = ?", (saved[:5000] + bytes(8) + saved[5008:],))
+        (saved,) = db.execute("SELECT value FROM attachments").fetchone()
+        db.execute("UPDATE attachments SET value = ?", (saved[:5000] + bytes(8) + saved[5008:],))
     with till(tmp_path, drawn.bundle, shelf(None, WAFO)) as agent:
         assert doubts(agent.visits.close("a")) == {"CAMERA_MISSING"}
         assert visit(agent, shelf()).charge
@@ -143,7 +144,8 @@ def test_a_visit_left_open_in_agent_format_1_is_closed_for_review_with_its_pictu
             PRAGMA user_version = 1;
         """)
         for name, state in (("unsent", "closed"), ("a", "open")):
-            message = UploadVisitRequest(id=name, basket=pb.Basket(visit_id=name, kind=SALE)).SerializeToString()
+            basket = pb.Basket(visit_id=name, kind=SALE, closed_at={"seconds": 1} if state == "closed" else None)
+            message = UploadVisitRequest(id=name, basket=basket).SerializeToString()
             db.execute("INSERT INTO visits VALUES (NULL, ?, ?, ?, 0)", (name, state, message))
         db.execute("INSERT INTO views VALUES ('shelf 0', ?)", (view.getvalue(),))
     with till(tmp_path, drawn.bundle, shelf(None, WAFO)) as agent:

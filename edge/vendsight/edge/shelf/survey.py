@@ -120,9 +120,11 @@ class _Surveyor:
 
     def _was_there(self, item: Item) -> bool:
         """Whether it only seems new: some of it showed, unnoticed, and the rest lay behind what has left."""
-        account, box = self.account, self._to_map(item.xyxy)
-        pictures = self.pictures
-        is_behind = share_of(pictures.changed & pictures.things_now & ~account.vacated, box) < 0.15
+        account, pictures, box = self.account, self.pictures, self._to_map(item.xyxy)
+        # What still shows has uncovered nothing: a change in its place may be a look-alike that has taken it.
+        showing = [account.places[index].xyxy for index in account.left if account.places[index].still_shows]
+        vacated = account.vacated & ~covered(account.vacated.shape, np.array(showing).reshape(-1, 4), 0)
+        is_behind = share_of(pictures.changed & pictures.things_now & ~vacated, box) < 0.15
         is_another = all(self.shelf.items[index].name.best not in item.name.candidates for index in account.left)
         is_detected = max(item.name.votes.values(), default=0) >= SURELY_THERE
         return is_behind and is_another and is_detected and self._has_shown(item)

@@ -18,7 +18,7 @@ def set_aside(path: Path, cause: object) -> Path:
         for part in path.parent.glob(f"{old.name}*"):
             part.unlink()
     aside = path.with_name(f"{path.name}.damaged-{time.time_ns()}")
-    for ending in ("", "-wal"):  # SQLite's log holds a database's newest writes
+    for ending in ("", "-wal", "-shm"):  # SQLite's log holds a database's newest writes
         with suppress(FileNotFoundError):
             Path(f"{path}{ending}").rename(f"{aside}{ending}")
     with suppress(OSError):
