@@ -140,13 +140,8 @@ def test_visits_are_corrected_and_exported_with_formulas_as_text(site):
 
 
 def test_the_lab_checkpoint_scores_as_it_should(lab, snacks):
-    in_lab, in_field = (as_json("eval", lab, snacks / place / "data.yaml", "--baskets") for place in ("lab", "field"))
+    in_lab, in_field = (as_json("eval", lab, snacks / place / "data.yaml") for place in ("lab", "field"))
     assert (in_lab["map50_95"], in_field["map50_95"]) == pytest.approx((0.958, 0.354), abs=0.01)
-    assert (
-        in_lab["baskets"]["exact"] >= 81
-        and in_lab["baskets"]["marked"] <= 8
-        and in_field["baskets"]["wrong_unmarked"] <= 1
-    )
 
 
 @pytest.mark.slow

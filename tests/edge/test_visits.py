@@ -155,7 +155,7 @@ def test_an_rtsp_camera_that_stalls_is_reported_and_reopened_while_another_goes_
         wait_until(lambda: not any(faults()))
         agent.visits.open("back", pb.VISIT_KIND_SALE)
         top.image = shelf(None, WAFO)
-        wait_until(lambda: len(agent.status().stock) == 2)
+        wait_until(lambda: len(agent.visits.stock().lines) == 2)
         basket, status = agent.visits.close("back"), agent.status()
         agent.stopping.set()
         reading.join()

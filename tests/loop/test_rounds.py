@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -79,7 +80,7 @@ def test_a_worse_candidate_is_kept_with_its_reason_and_not_released(make_site, d
     site.trainer()
     ended = run_round(site)
     assert ended.state == pb.ROUND_STATE_REFUSED and ended.candidate == 2, ended.reason
-    assert "against" in ended.reason and not ended.reason.startswith("Better")
+    assert re.search(r"\d.*(against|from) \d", ended.reason) and not ended.reason.startswith("Better")
     assert [version.current for version in site.listed("versions")] == [True, False]
     assert stream.agent.serving.version == 1
 
@@ -129,6 +130,7 @@ def test_a_product_added_from_photographs_is_learnt_and_old_ids_stay(make_site, 
     site = make_site(rounds={"steps": 120, "deep": False})
     site.operator.publish(drawn.bundle, drawn.data)
     wait_until(serves(agent := site.agent(), 1))
+    agent.process(photograph(shelf(CHILLI, WAFO), 0))  # for the canary to compare
     for number in range(10):
         write_jpeg(tmp_path / f"{number}.jpg", np.roll(with_stranger(number % 6), number, axis=1))
     home = ("--home", site.settings.home)

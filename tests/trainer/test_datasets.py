@@ -99,9 +99,8 @@ def test_check_counts_and_finds_damage_and_duplicates_across_splits(tmp_path):
     }
     report = check_dataset(scan_dataset(build(tmp_path, LAYOUTS["ultralytics"] | files)))
     assert [(split["images"], split["boxes"]) for split in report["splits"].values()] == [(2, 1), (1, 1)]
-    assert len(report["near_duplicates"]) == 1 and ["c.jpg" in problem["where"] for problem in report["problems"]] == [
-        True
-    ]
+    damaged, repeated = report["problems"]
+    assert len(report["near_duplicates"]) == 1 and "c.jpg" in damaged["where"] and not repeated["fatal"]
 
 
 def test_a_class_whose_name_is_null_is_not_called_none(tmp_path):

@@ -111,7 +111,13 @@ class _Copy:
         return bool(self.behind) or self.database.renewals != self._filled_after or self.database.has_vanished
 
     def read(self) -> dict[str, Record]:
-        return self.database.run(partial(_select, "SELECT * FROM records", []))
+        def job(db: sqlite3.Connection) -> dict[str, Record]:
+            # Every row may read well while a damaged index sends the next write to the wrong one.
+            if (verdict := db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+                raise sqlite3.DatabaseError(verdict)
+            return _select("SELECT * FROM records", [], db)
+
+        return self.database.run(job)
 
     def write(
         self, held: Mapping[str, Record], changes: Mapping[str, Record | None], attached: Mapping[str, Record | None]
