@@ -179,3 +179,13 @@ def test_a_start_with_the_clock_years_ahead_deletes_no_frame_but_running_time_do
     ahead = time.time() + 10 * 365 * 86400
     monkeypatch.setattr(time, "time", lambda: ahead)
     assert (prune(), prune(keep_frames_days=1e-7)) == (2, 0)
+
+
+def test_a_visits_age_outlasts_a_restart_of_the_agent_but_not_of_the_box(tmp_path, monkeypatch):
+    with vault_in(tmp_path) as vault:
+        Ledger(vault).record(sale("a"), {})
+    time.sleep(0.1)
+    with vault_in(tmp_path) as vault:
+        assert 0.1 <= Ledger(vault).next_to_send().age_seconds < 60
+        monkeypatch.setattr("vendsight.edge.visits.ledger.boot_id", lambda: "another")
+        assert not Ledger(vault).next_to_send().HasField("age_seconds")

@@ -7,9 +7,8 @@ A small file carries the opening's moment over a restart. It is deleted at the f
 from contextlib import suppress
 from pathlib import Path
 
-from vendsight.edge.visits.ledger import uptime
+from vendsight.edge.visits.uptime import boot_id, uptime
 
-_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _RESTART_SECONDS = 300  # from the opening; a supervisor restarts an agent in seconds, and a customer is done in minutes
 
 
@@ -48,4 +47,4 @@ class DoorTimer:
 
 
 def _label(key: str) -> str:
-    return f"{key} {_BOOT_ID.read_text().strip()} "
+    return f"{key} {boot_id()} "

@@ -5,7 +5,6 @@ A visit is open until it has `closed_at`, and unsent until it has a receipt. Onl
 
 import sqlite3
 import threading
-import time
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -16,6 +15,7 @@ from vendsight.core.ranges import Range, without
 from vendsight.edge.shelf.memory import Shelf
 from vendsight.edge.storage.vault import Vault
 from vendsight.edge.visits.stored_shelves import StoredShelves
+from vendsight.edge.visits.uptime import boot_id, uptime
 from vendsight.protos.v1.device_pb2 import Receipt, UploadVisitRequest
 
 SENT_KEPT = 20_000  # so that a repeated call still finds its basket, and a restored server its sales
@@ -44,7 +44,6 @@ class Ledger:
         visits = [visit for visit in visits if is_closed(visit) or visit is visits[-1]]  # else its end has been lost
         self._serials = {visit.basket.visit_id: visit.serial for visit in visits}
         self._waiting = {visit.serial: None for visit in visits if is_closed(visit) and not visit.HasField("receipt")}
-        self._closed_at: dict[int, float] = {}
         self.left_open = visits[-1] if visits and not is_closed(visits[-1]) else None
         self.head = Head.model_validate_json(vault.get("head") or "{}")
         self.head.last_serial = max([self.head.last_serial, *self._serials.values()])
@@ -62,12 +61,13 @@ class Ledger:
             serial = visit.serial or self.head.last_serial + 1
             head = self.head.model_copy(update={"last_serial": max(serial, self.head.last_serial)})
             bare = UploadVisitRequest(id=visit.id, basket=visit.basket, serial=serial, history=head.history)
+            bare.boot_id, bare.uptime = boot_id(), uptime()
             records = {visit_key(serial): bare.SerializeToString(), "head": head.model_dump_json().encode()}
             crops = {visit_key(serial): UploadVisitRequest(evidence=visit.evidence).SerializeToString() or None}
             self.shelves.write(shelves, records, crops)
             self.head, self._serials[visit.basket.visit_id] = head, serial
             if is_closed(visit):
-                self._waiting[serial], self._closed_at[serial] = None, uptime()
+                self._waiting[serial] = None
 
     def unsent(self) -> int:
         return len(self._waiting)
@@ -78,8 +78,8 @@ class Ledger:
                 return None
             visit.MergeFromString(self._vault.attachment(visit_key(visit.serial)) or b"")
             visit.ledger = self.head.name
-            if visit.serial in self._closed_at:
-                visit.age_seconds = uptime() - self._closed_at[visit.serial]
+            if visit.boot_id == boot_id():
+                visit.age_seconds = uptime() - visit.uptime
             return visit
 
     def put_last(self, serial: int) -> None:
@@ -100,7 +100,6 @@ class Ledger:
                 with suppress(sqlite3.Error, OSError):  # it is then sent again after a restart, which does no harm
                     self._vault.write(changes, {visit_key(serial): None})
             self._waiting.pop(serial, None)
-            self._closed_at.pop(serial, None)
 
     def send_again(self, missing: Sequence[Range]) -> list[Range]:
         """Queue those of these visits that are closed, and give the ones that are no longer here."""
@@ -145,8 +144,3 @@ class Ledger:
 
 def is_closed(visit: UploadVisitRequest) -> bool:
     return visit.basket.HasField("closed_at")
-
-
-def uptime() -> float:
-    """Seconds since the box started, which go on in its sleep and which no setting of the clock moves."""
-    return time.clock_gettime(time.CLOCK_BOOTTIME)

@@ -131,6 +131,8 @@ class UploadVisitRequest(google.protobuf.message.Message):
     HISTORY_FIELD_NUMBER: builtins.int
     RECEIPT_FIELD_NUMBER: builtins.int
     AGE_SECONDS_FIELD_NUMBER: builtins.int
+    BOOT_ID_FIELD_NUMBER: builtins.int
+    UPTIME_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Made on the device at random, at most 64 characters."""
     ledger: builtins.str
@@ -139,7 +141,10 @@ class UploadVisitRequest(google.protobuf.message.Message):
     history: builtins.int
     """The newest that the cabinet had heard of when the visit ended."""
     age_seconds: builtins.float
-    """Since it ended, by a timer that no clock's setting moves. Absent if the agent has restarted since."""
+    """Since it ended, by a timer that no clock's setting moves. Absent if the box has restarted since."""
+    boot_id: builtins.str
+    """The cabinet works that out from these: which start of the box the visit ended in, and how many seconds into it."""
+    uptime: builtins.float
     @property
     def basket(self) -> vendsight.protos.v1.basket_pb2.Basket: ...
     @property
@@ -161,9 +166,11 @@ class UploadVisitRequest(google.protobuf.message.Message):
         history: builtins.int = ...,
         receipt: global___Receipt | None = ...,
         age_seconds: builtins.float | None = ...,
+        boot_id: builtins.str = ...,
+        uptime: builtins.float = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_age_seconds", b"_age_seconds", "age_seconds", b"age_seconds", "basket", b"basket", "receipt", b"receipt"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_age_seconds", b"_age_seconds", "age_seconds", b"age_seconds", "basket", b"basket", "evidence", b"evidence", "history", b"history", "id", b"id", "ledger", b"ledger", "receipt", b"receipt", "serial", b"serial"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_age_seconds", b"_age_seconds", "age_seconds", b"age_seconds", "basket", b"basket", "boot_id", b"boot_id", "evidence", b"evidence", "history", b"history", "id", b"id", "ledger", b"ledger", "receipt", b"receipt", "serial", b"serial", "uptime", b"uptime"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_age_seconds", b"_age_seconds"]) -> typing.Literal["age_seconds"] | None: ...
 
 global___UploadVisitRequest = UploadVisitRequest
