@@ -10,8 +10,10 @@ from composing import ComposedShelf
 from support.shelves import CHILLI, LIME, POP, UNSEEN, WAFO, shelf
 from support.tills import RESTOCK, SALE, doubts, lines, till, visit
 from vendsight.cli.demo.products import NAMES, pack
+from vendsight.core.bundle import Certainty
 from vendsight.core.images import decode_image, size_of
 from vendsight.edge.catalogue import Entry
+from vendsight.edge.shelf.names import Name
 from vendsight.edge.visits import visits
 from vendsight.trainer.scenes.canvas import Piece, corners
 
@@ -110,6 +112,23 @@ def test_a_change_that_the_detector_does_not_see_is_marked(variants, tmp_path):
     with till(tmp_path, variants["blind"], FULL) as agent:
         basket = visit(agent, shelf(None, WAFO, POP))
     assert doubts(basket) == {"UNKNOWN_OBJECT"} and not basket.lines
+
+
+@pytest.mark.parametrize("wedged", [False, True])
+def test_a_jostled_product_explains_only_what_slid_with_it(sale, wedged):
+    before, after = FULL.copy(), FULL.copy()
+    after[30:190, 40:180] = np.roll(FULL, (3, -4), (0, 1))[30:190, 40:180]
+    if wedged:  # the edge of a product that stands behind it
+        before[55:165, 158:173] = FULL[55:165, 280:295]
+    basket = sale([before], [after])
+    assert (doubts(basket), basket.charge) == (({"UNKNOWN_OBJECT"}, False) if wedged else (set(), True))
+
+
+@pytest.mark.parametrize(("rival_vote", "sure"), [(0.1, CHILLI), (0.7, "")])
+def test_a_detector_that_is_torn_does_not_back_a_faint_likeness(rival_vote, sure):
+    certainty = Certainty(likeness=0.74, lead=0.12)
+    name = Name({CHILLI: 0.76, LIME: 0.6}, {CHILLI: 0.77, POP: rival_vote})
+    assert name.judged(certainty, ()).sure == sure
 
 
 def test_a_product_that_the_gallery_lacks_is_not_charged_as_its_look_alike(recognising, tmp_path):

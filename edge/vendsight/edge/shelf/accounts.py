@@ -13,7 +13,7 @@ from vendsight.edge.shelf.memory import Item
 from vendsight.edge.shelf.observer import SURELY_THERE
 from vendsight.edge.shelf.pixels.comparison import Comparison
 from vendsight.edge.shelf.pixels.masks import closed, covered, patches_of, share_of, whole_pixels
-from vendsight.edge.shelf.places import Place, examine, find_nudged
+from vendsight.edge.shelf.places import Nudge, Place, examine, find_nudged
 
 _SAME_BOX = 0.5  # IoU
 _FRESH = 0.22  # of a box's middle: changed, and not shelf
@@ -56,7 +56,7 @@ class Accountant:
         found = self._nudged()
         left = {index for index in range(len(self._items)) if self._has_left(index) and index not in found}
         # One that is found where it was has only had a neighbour's edge change in its box.
-        nudged = {i: box for i, box in found.items() if self._places[i].changed >= _SLID or self._has_left(i)}
+        nudged = {i: nudge for i, nudge in found.items() if self._places[i].changed >= _SLID or self._has_left(i)}
         while True:
             account = self._account(sorted(left), nudged)
             # An object that holds a change which nothing else explains has not simply stayed.
@@ -66,8 +66,8 @@ class Accountant:
                 return account
             left |= more
 
-    def _account(self, left: list[int], nudged: dict[int, Array]) -> Account:
-        pictures, shape = self._pictures, self._shape
+    def _account(self, left: list[int], nudges: dict[int, Nudge]) -> Account:
+        pictures, shape, nudged = self._pictures, self._shape, {index: each.xyxy for index, each in nudges.items()}
         staying = {index: nudged.get(index, box) for index, box in enumerate(self._exact) if index not in left}
         shown = {index: box for index, box in staying.items() if not self._items[index].hidden}
         vacated = covered(shape, self._old[[*left, *nudged]], 0.06)
@@ -82,14 +82,21 @@ class Accountant:
         if faint := [self._changed_pixels(index) for index in left if self._is_faint(index)]:
             # What left made so small a change that the same one elsewhere could be it.
             strays = patches_of(closed(self._fresh & ~explained & ~new, 9), max(0.3 * min(faint), _LEAST_PIXELS / 2))
-        # What nobody ever noticed has been remembered as shelf, but it had print or edges where now there are none.
-        went = pictures.changed & (pictures.things_before | pictures.difference.printed) & ~pictures.things_now
-        # A box may cut the end off its product, so a little beyond it is still that product's.
-        away = [index for index in (*left, *nudged) if index in nudged or not self._places[index].still_shows]
-        vanished = patches_of(went & ~covered(shape, self._old[away], 0.15) & ~new, self._least_area)
+        vanished = patches_of(self._went_unexplained(left, nudges) & ~new, self._least_area)
         vanished = np.vstack([vanished, self._old[[i for i in again if self._has_shrunk(i, again[i], left)]]])
         strays = strays[~self._are_slivers(strays, extents, left) & ~self._are_fittings(strays, left)]
         return Account(self._places, left, staying, set(nudged), again, vacated, revealed, rows, strays, vanished)
+
+    def _went_unexplained(self, left: list[int], nudges: dict[int, Nudge]) -> Array:
+        pictures = self._pictures
+        # What nobody ever noticed has been remembered as shelf, but it had print or edges where now there are none.
+        went = pictures.changed & (pictures.things_before | pictures.difference.printed) & ~pictures.things_now
+        # Such a thing may have been wedged in a neighbour's box, and the neighbour jostled as it was drawn out.
+        for nudge in nudges.values():
+            went &= ~nudge.explains
+        # A box may cut the end off its product, so a little beyond it is still that product's.
+        away = [index for index in left if not self._places[index].still_shows]
+        return went & ~covered(self._shape, self._old[away], 0.15)
 
     def _has_shrunk(self, index: int, row: int, left: list[int]) -> bool:
         """Whether an object's box held a second one, which has left it."""
@@ -107,14 +114,14 @@ class Accountant:
         place = self._places[index]
         return (place.changed >= 0.3 or place.is_blinded) if self._items[index].hidden else place.is_disturbed
 
-    def _nudged(self) -> dict[int, Array]:
+    def _nudged(self) -> dict[int, Nudge]:
         nudged = {}
         for index, place in enumerate(self._places):
             if place.is_touched and not self._items[index].hidden:
-                there = find_nudged(place, self._pictures, self._least_area)
+                nudge = find_nudged(place, self._pictures, self._least_area)
                 # In a row of identical products, what looks like it may be the next one.
-                if there is not None and boxes.iou(there[None], self._old)[0].argmax() == index:
-                    nudged[index] = there
+                if nudge and boxes.iou(nudge.xyxy[None], self._old)[0].argmax() == index:
+                    nudged[index] = nudge
         return nudged
 
     def _seen_again(self, shown: dict[int, Array], left: list[int], vacated: Array) -> dict[int, int]:

@@ -59,8 +59,8 @@ class Name:
                 for name, score in ranking.items()
                 if name != best
             )
-            # Some of a pack, or its back, can look like another product. Without the detector's vote it takes more.
-            backing = 0 if vote >= BACKED and vote >= rival_vote else _UNBACKED
+            # Some of a pack, or its back, can look like another product. Without a clear vote for it, it takes more.
+            backing = 0 if vote - rival_vote >= BACKED else _UNBACKED
             is_sure = leads and self.likeness[best] >= certainty.likeness + backing
         else:
             is_sure = vote >= certainty.confidence and vote - rival_vote >= _CLOSE_CALL

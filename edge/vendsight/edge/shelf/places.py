@@ -51,6 +51,12 @@ class Place:
         return self.changed >= 0.5 and (self.same_print < 0.25 or self.emptied >= 0.1)
 
 
+@dataclass(frozen=True, eq=False)
+class Nudge:
+    xyxy: Array  # where the object now lies
+    explains: Array  # over the picture: what was around its old place, and has slid along with it
+
+
 def examine(items: Sequence[Item], xyxy: Array, pictures: Comparison) -> list[Place]:
     claims, outlines, total = [], [], np.zeros(pictures.changed.shape, np.float32)
     for item, box in zip(items, xyxy, strict=True):
@@ -73,8 +79,8 @@ def examine(items: Sequence[Item], xyxy: Array, pictures: Comparison) -> list[Pl
     return places
 
 
-def find_nudged(place: Place, pictures: Comparison, least_area: float) -> Array | None:
-    """The box to which the object has slid or turned a little, if it looks there exactly as it did."""
+def find_nudged(place: Place, pictures: Comparison, least_area: float) -> Nudge | None:
+    """How the object has slid or turned a little, if it looks there exactly as it did."""
     size, own = place.xyxy[2:] - place.xyxy[:2], boxes.region(place.xyxy)
     window = whole_pixels(place.xyxy + np.tile(_NUDGE * size, 2) * [-1, -1, 1, 1], size_of(pictures.changed))
     mask = place.weights > 0.15 * place.weights.max()
@@ -83,15 +89,23 @@ def find_nudged(place: Place, pictures: Comparison, least_area: float) -> Array 
     if (matrix := _fit(pictures.before.grey[own], mask, pictures.now.grey[boxes.region(window)])) is None:
         return None
     matrix[:, 2] += window[:2]
-    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-    put_back = cv2.warpAffine(pictures.now.image, matrix, size_of(mask), flags=flags, borderMode=cv2.BORDER_REPLICATE)
-    difference = Difference.between(Picture(pictures.before.image[own]), Picture(put_back), pictures.difference.noise)
+    difference = _put_back(place.xyxy, place.xyxy[:2], matrix, pictures)
     printed, kept = (int(each[mask].sum()) for each in (difference.printed, difference.same_print))
     unlike = opened(difference.changed) & mask
     if unlike.sum() > _MOST_UNLIKE * mask.sum() or len(patches_of(unlike, least_area)) or kept <= _PRINT_KEPT * printed:
         return None
-    middle = matrix[:, :2] @ (size / 2) + matrix[:, 2]
-    return np.concatenate([middle - size / 2, middle + size / 2])
+    middle, explains = matrix[:, :2] @ (size / 2) + matrix[:, 2], np.zeros_like(pictures.changed)
+    explains[boxes.region(window)] = ~_put_back(window, place.xyxy[:2], matrix, pictures).changed
+    return Nudge(np.concatenate([middle - size / 2, middle + size / 2]), explains)
+
+
+def _put_back(xyxy: Array, origin: Array, matrix: Array, pictures: Comparison) -> Difference:
+    """What still differs in a box once the slide is undone. The matrix takes pixels counted from `origin`."""
+    before = pictures.before.image[boxes.region(xyxy)]
+    matrix = np.column_stack([matrix[:, :2], matrix @ [*(xyxy[:2] - origin), 1]])
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    now = cv2.warpAffine(pictures.now.image, matrix, size_of(before), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return Difference.between(Picture(before), Picture(now), pictures.difference.noise)
 
 
 def _fit(template: Array, mask: Array, window: Array) -> Array | None:
