@@ -3,7 +3,7 @@ VENV ?= .venv
 WHICH ?= -m 'not slow'
 BIN = $(VENV)/bin
 PROTOS = $(wildcard protos/vendsight/protos/v1/*.proto)
-# Stubs refuse a runtime older than their generator, so the oldest supported one makes them.
+# Stubs refuse a runtime older than their generator, so the oldest that runs on Python 3.14 makes them.
 GENERATOR = .venv-stubs
 PROTOC = PATH="$(GENERATOR)/bin:$$PATH" python -m grpc_tools.protoc -I protos
 
@@ -42,5 +42,5 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 
 $(GENERATOR)/.installed:
 	$(PYTHON) -m venv $(GENERATOR)
-	$(GENERATOR)/bin/pip install --quiet grpcio-tools==1.66.2 mypy-protobuf==3.6.0 protobuf==5.29.6
+	$(GENERATOR)/bin/pip install --quiet grpcio-tools==1.75.1 mypy-protobuf==5.1.0 protobuf==6.33.6
 	touch $@

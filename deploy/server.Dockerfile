@@ -1,5 +1,5 @@
 # From the project's root: docker build -f deploy/server.Dockerfile -t vendsight-server .
-FROM python:3.11-slim
+FROM python:3.14-slim
 COPY . /source
 RUN pip install --no-cache-dir '/source[server,postgres]' && rm -r /source \
     && useradd --uid 1000 vendsight && install -d -o vendsight /data /trainer

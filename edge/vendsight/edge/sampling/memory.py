@@ -75,7 +75,7 @@ class UsualView:
             for scene, bare in self._scenes
             if bare[cells].mean() > 0.7
         ]
-        return 2 * sum(unlike) > len(unlike) if unlike else bool(self._scenes)
+        return bool(np.mean(unlike) > 0.5 if unlike else self._scenes)
 
 
 def thumbnail(image: Image, place: Array) -> Image:

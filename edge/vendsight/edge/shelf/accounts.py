@@ -67,7 +67,7 @@ class Accountant:
             left |= more
 
     def _account(self, left: list[int], nudges: dict[int, Nudge]) -> Account:
-        pictures, shape, nudged = self._pictures, self._shape, {index: each.xyxy for index, each in nudges.items()}
+        shape, nudged = self._shape, {index: each.xyxy for index, each in nudges.items()}
         staying = {index: nudged.get(index, box) for index, box in enumerate(self._exact) if index not in left}
         shown = {index: box for index, box in staying.items() if not self._items[index].hidden}
         vacated = covered(shape, self._old[[*left, *nudged]], 0.06)

@@ -3,30 +3,30 @@
 isort:skip_file
 """
 
-import builtins
-import collections.abc
-import google.protobuf.descriptor
-import google.protobuf.internal.containers
-import google.protobuf.internal.enum_type_wrapper
-import google.protobuf.message
-import google.protobuf.timestamp_pb2
+from collections import abc as _abc
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from vendsight.protos.v1 import sample_pb2 as _sample_pb2
+import builtins as _builtins
 import sys
-import typing
-import vendsight.protos.v1.sample_pb2
+import typing as _typing
 
-if sys.version_info >= (3, 10):
-    import typing as typing_extensions
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
 else:
-    import typing_extensions
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+DESCRIPTOR: _descriptor.FileDescriptor
 
 class _VisitKind:
-    ValueType = typing.NewType("ValueType", builtins.int)
-    V: typing_extensions.TypeAlias = ValueType
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
 
-class _VisitKindEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_VisitKind.ValueType], builtins.type):
-    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+class _VisitKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_VisitKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
     VISIT_KIND_UNSPECIFIED: _VisitKind.ValueType  # 0
     """Taken as a sale when a visit is opened."""
     VISIT_KIND_SALE: _VisitKind.ValueType  # 1
@@ -45,14 +45,14 @@ VISIT_KIND_RESTOCK: VisitKind.ValueType  # 2
 VISIT_KIND_SERVICE: VisitKind.ValueType  # 3
 VISIT_KIND_UNATTENDED: VisitKind.ValueType  # 4
 """The shelves changed with no visit open. The agent records it by itself; it is never reviewed or billed."""
-global___VisitKind = VisitKind
+Global___VisitKind: _TypeAlias = VisitKind  # noqa: Y015
 
 class _Doubt:
-    ValueType = typing.NewType("ValueType", builtins.int)
-    V: typing_extensions.TypeAlias = ValueType
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
 
-class _DoubtEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Doubt.ValueType], builtins.type):
-    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+class _DoubtEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Doubt.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
     DOUBT_UNSPECIFIED: _Doubt.ValueType  # 0
     DOUBT_UNCERTAIN_PRODUCT: _Doubt.ValueType  # 1
     DOUBT_LOOK_ALIKE: _Doubt.ValueType  # 2
@@ -105,214 +105,236 @@ DOUBT_CAMERAS_OVERLAP: Doubt.ValueType  # 14
 """One product changed in the views of two cameras, which may show the same object."""
 DOUBT_DECLARATION: Doubt.ValueType  # 15
 """What a restock declared is not what the cameras see."""
-global___Doubt = Doubt
+Global___Doubt: _TypeAlias = Doubt  # noqa: Y015
 
-@typing.final
-class Mark(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Mark(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    DOUBT_FIELD_NUMBER: builtins.int
-    CAMERA_FIELD_NUMBER: builtins.int
-    DETAIL_FIELD_NUMBER: builtins.int
-    doubt: global___Doubt.ValueType
-    camera: builtins.str
+    DOUBT_FIELD_NUMBER: _builtins.int
+    CAMERA_FIELD_NUMBER: _builtins.int
+    DETAIL_FIELD_NUMBER: _builtins.int
+    doubt: Global___Doubt.ValueType
+    camera: _builtins.str
     """Empty if it concerns no one camera."""
-    detail: builtins.str
+    detail: _builtins.str
     """In words."""
     def __init__(
         self,
         *,
-        doubt: global___Doubt.ValueType = ...,
-        camera: builtins.str = ...,
-        detail: builtins.str = ...,
+        doubt: Global___Doubt.ValueType = ...,
+        camera: _builtins.str = ...,
+        detail: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["camera", b"camera", "detail", b"detail", "doubt", b"doubt"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["camera", b"camera", "detail", b"detail", "doubt", b"doubt"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Mark = Mark
+Global___Mark: _TypeAlias = Mark  # noqa: Y015
 
-@typing.final
-class Line(google.protobuf.message.Message):
+@_typing.final
+class Line(_message.Message):
     """One product in a basket or in stock."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PRODUCT_ID_FIELD_NUMBER: builtins.int
-    CLASS_NAME_FIELD_NUMBER: builtins.int
-    NAME_FIELD_NUMBER: builtins.int
-    SKU_FIELD_NUMBER: builtins.int
-    TAKEN_FIELD_NUMBER: builtins.int
-    ADDED_FIELD_NUMBER: builtins.int
-    MOVED_FIELD_NUMBER: builtins.int
-    COUNT_FIELD_NUMBER: builtins.int
-    product_id: builtins.int
+    PRODUCT_ID_FIELD_NUMBER: _builtins.int
+    CLASS_NAME_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    SKU_FIELD_NUMBER: _builtins.int
+    TAKEN_FIELD_NUMBER: _builtins.int
+    ADDED_FIELD_NUMBER: _builtins.int
+    MOVED_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    product_id: _builtins.int
     """0 until the cabinet has heard the catalogue."""
-    class_name: builtins.str
-    name: builtins.str
-    sku: builtins.str
-    taken: builtins.int
-    added: builtins.int
-    moved: builtins.int
+    class_name: _builtins.str
+    name: _builtins.str
+    sku: _builtins.str
+    taken: _builtins.int
+    added: _builtins.int
+    moved: _builtins.int
     """Still in the cabinet, but elsewhere."""
-    count: builtins.int
+    count: _builtins.int
     """In stock lists only."""
     def __init__(
         self,
         *,
-        product_id: builtins.int = ...,
-        class_name: builtins.str = ...,
-        name: builtins.str = ...,
-        sku: builtins.str = ...,
-        taken: builtins.int = ...,
-        added: builtins.int = ...,
-        moved: builtins.int = ...,
-        count: builtins.int = ...,
+        product_id: _builtins.int = ...,
+        class_name: _builtins.str = ...,
+        name: _builtins.str = ...,
+        sku: _builtins.str = ...,
+        taken: _builtins.int = ...,
+        added: _builtins.int = ...,
+        moved: _builtins.int = ...,
+        count: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["added", b"added", "class_name", b"class_name", "count", b"count", "moved", b"moved", "name", b"name", "product_id", b"product_id", "sku", b"sku", "taken", b"taken"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "class_name", b"class_name", "count", b"count", "moved", b"moved", "name", b"name", "product_id", b"product_id", "sku", b"sku", "taken", b"taken"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Line = Line
+Global___Line: _TypeAlias = Line  # noqa: Y015
 
-@typing.final
-class Basket(google.protobuf.message.Message):
+@_typing.final
+class Basket(_message.Message):
     """What changed between door open and door closed."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    VISIT_ID_FIELD_NUMBER: builtins.int
-    KIND_FIELD_NUMBER: builtins.int
-    OPENED_AT_FIELD_NUMBER: builtins.int
-    CLOSED_AT_FIELD_NUMBER: builtins.int
-    VERSION_FIELD_NUMBER: builtins.int
-    LINES_FIELD_NUMBER: builtins.int
-    MARKS_FIELD_NUMBER: builtins.int
-    CHARGE_FIELD_NUMBER: builtins.int
-    PLACES_FIELD_NUMBER: builtins.int
-    DISAGREEMENTS_FIELD_NUMBER: builtins.int
-    visit_id: builtins.str
+    VISIT_ID_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    OPENED_AT_FIELD_NUMBER: _builtins.int
+    CLOSED_AT_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    LINES_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
+    CHARGE_FIELD_NUMBER: _builtins.int
+    PLACES_FIELD_NUMBER: _builtins.int
+    DISAGREEMENTS_FIELD_NUMBER: _builtins.int
+    visit_id: _builtins.str
     """The controller's own id."""
-    kind: global___VisitKind.ValueType
-    version: builtins.int
+    kind: Global___VisitKind.ValueType
+    version: _builtins.int
     """The one model version that saw the whole visit."""
-    charge: builtins.bool
+    charge: _builtins.bool
     """A sale with no marks: charge each line's `taken`. Never charge when this is false."""
-    @property
-    def opened_at(self) -> google.protobuf.timestamp_pb2.Timestamp:
+    @_builtins.property
+    def opened_at(self) -> _timestamp_pb2.Timestamp:
         """By the cabinet's clock."""
 
-    @property
-    def closed_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
-    @property
-    def lines(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Line]: ...
-    @property
-    def marks(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Mark]:
+    @_builtins.property
+    def closed_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def lines(self) -> _containers.RepeatedCompositeFieldContainer[Global___Line]: ...
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Mark]:
         """Empty if the basket is certain. Otherwise the lines are only a starting point for the reviewer."""
 
-    @property
-    def places(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Place]:
+    @_builtins.property
+    def places(self) -> _containers.RepeatedCompositeFieldContainer[Global___Place]:
         """For a marked basket: every place that changed, the doubtful ones first. At most 200."""
 
-    @property
-    def disagreements(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Disagreement]: ...
+    @_builtins.property
+    def disagreements(self) -> _containers.RepeatedCompositeFieldContainer[Global___Disagreement]: ...
     def __init__(
         self,
         *,
-        visit_id: builtins.str = ...,
-        kind: global___VisitKind.ValueType = ...,
-        opened_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
-        closed_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
-        version: builtins.int = ...,
-        lines: collections.abc.Iterable[global___Line] | None = ...,
-        marks: collections.abc.Iterable[global___Mark] | None = ...,
-        charge: builtins.bool = ...,
-        places: collections.abc.Iterable[global___Place] | None = ...,
-        disagreements: collections.abc.Iterable[global___Disagreement] | None = ...,
+        visit_id: _builtins.str = ...,
+        kind: Global___VisitKind.ValueType = ...,
+        opened_at: _timestamp_pb2.Timestamp | None = ...,
+        closed_at: _timestamp_pb2.Timestamp | None = ...,
+        version: _builtins.int = ...,
+        lines: _abc.Iterable[Global___Line] | None = ...,
+        marks: _abc.Iterable[Global___Mark] | None = ...,
+        charge: _builtins.bool = ...,
+        places: _abc.Iterable[Global___Place] | None = ...,
+        disagreements: _abc.Iterable[Global___Disagreement] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["closed_at", b"closed_at", "opened_at", b"opened_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["charge", b"charge", "closed_at", b"closed_at", "disagreements", b"disagreements", "kind", b"kind", "lines", b"lines", "marks", b"marks", "opened_at", b"opened_at", "places", b"places", "version", b"version", "visit_id", b"visit_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["closed_at", b"closed_at", "opened_at", b"opened_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["charge", b"charge", "closed_at", b"closed_at", "disagreements", b"disagreements", "kind", b"kind", "lines", b"lines", "marks", b"marks", "opened_at", b"opened_at", "places", b"places", "version", b"version", "visit_id", b"visit_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Basket = Basket
+Global___Basket: _TypeAlias = Basket  # noqa: Y015
 
-@typing.final
-class Place(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Place(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    CAMERA_FIELD_NUMBER: builtins.int
-    BOX_FIELD_NUMBER: builtins.int
-    DETAIL_FIELD_NUMBER: builtins.int
-    DOUBTFUL_FIELD_NUMBER: builtins.int
-    BEFORE_ID_FIELD_NUMBER: builtins.int
-    AFTER_ID_FIELD_NUMBER: builtins.int
-    camera: builtins.str
-    detail: builtins.str
+    CAMERA_FIELD_NUMBER: _builtins.int
+    BOX_FIELD_NUMBER: _builtins.int
+    DETAIL_FIELD_NUMBER: _builtins.int
+    DOUBTFUL_FIELD_NUMBER: _builtins.int
+    BEFORE_ID_FIELD_NUMBER: _builtins.int
+    AFTER_ID_FIELD_NUMBER: _builtins.int
+    camera: _builtins.str
+    detail: _builtins.str
     """What seems to have happened there, in words."""
-    doubtful: builtins.bool
-    before_id: builtins.str
+    doubtful: _builtins.bool
+    before_id: _builtins.str
     """The ids of the samples that show it. Empty if it was left out of the evidence."""
-    after_id: builtins.str
-    @property
-    def box(self) -> vendsight.protos.v1.sample_pb2.Box:
+    after_id: _builtins.str
+    @_builtins.property
+    def box(self) -> _sample_pb2.Box:
         """In the pixels of the frame after its rotation and region of interest."""
 
     def __init__(
         self,
         *,
-        camera: builtins.str = ...,
-        box: vendsight.protos.v1.sample_pb2.Box | None = ...,
-        detail: builtins.str = ...,
-        doubtful: builtins.bool = ...,
-        before_id: builtins.str = ...,
-        after_id: builtins.str = ...,
+        camera: _builtins.str = ...,
+        box: _sample_pb2.Box | None = ...,
+        detail: _builtins.str = ...,
+        doubtful: _builtins.bool = ...,
+        before_id: _builtins.str = ...,
+        after_id: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["box", b"box"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["after_id", b"after_id", "before_id", b"before_id", "box", b"box", "camera", b"camera", "detail", b"detail", "doubtful", b"doubtful"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["box", b"box"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_id", b"after_id", "before_id", b"before_id", "box", b"box", "camera", b"camera", "detail", b"detail", "doubtful", b"doubtful"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Place = Place
+Global___Place: _TypeAlias = Place  # noqa: Y015
 
-@typing.final
-class Disagreement(google.protobuf.message.Message):
+@_typing.final
+class Disagreement(_message.Message):
     """A product of which a restock declared another count than the cameras see."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    DECLARED_FIELD_NUMBER: builtins.int
-    SEEN_FIELD_NUMBER: builtins.int
-    name: builtins.str
+    NAME_FIELD_NUMBER: _builtins.int
+    DECLARED_FIELD_NUMBER: _builtins.int
+    SEEN_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
     """Empty for objects that could not be named."""
-    declared: builtins.int
-    seen: builtins.int
+    declared: _builtins.int
+    seen: _builtins.int
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        declared: builtins.int = ...,
-        seen: builtins.int = ...,
+        name: _builtins.str = ...,
+        declared: _builtins.int = ...,
+        seen: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["declared", b"declared", "name", b"name", "seen", b"seen"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["declared", b"declared", "name", b"name", "seen", b"seen"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Disagreement = Disagreement
+Global___Disagreement: _TypeAlias = Disagreement  # noqa: Y015
 
-@typing.final
-class CameraStatus(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class CameraStatus(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    FAULT_FIELD_NUMBER: builtins.int
-    FRAMES_FIELD_NUMBER: builtins.int
-    STARTING_FIELD_NUMBER: builtins.int
-    name: builtins.str
-    fault: global___Doubt.ValueType
+    NAME_FIELD_NUMBER: _builtins.int
+    FAULT_FIELD_NUMBER: _builtins.int
+    FRAMES_FIELD_NUMBER: _builtins.int
+    STARTING_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    fault: Global___Doubt.ValueType
     """UNSPECIFIED for a camera that works."""
-    frames: builtins.int
-    starting: builtins.bool
+    frames: _builtins.int
+    starting: _builtins.bool
     """The agent has not yet had time to open it, so its fault is no news."""
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        fault: global___Doubt.ValueType = ...,
-        frames: builtins.int = ...,
-        starting: builtins.bool = ...,
+        name: _builtins.str = ...,
+        fault: Global___Doubt.ValueType = ...,
+        frames: _builtins.int = ...,
+        starting: _builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["fault", b"fault", "frames", b"frames", "name", b"name", "starting", b"starting"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fault", b"fault", "frames", b"frames", "name", b"name", "starting", b"starting"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___CameraStatus = CameraStatus
+Global___CameraStatus: _TypeAlias = CameraStatus  # noqa: Y015

@@ -3,180 +3,222 @@
 isort:skip_file
 """
 
-import builtins
-import collections.abc
-import google.protobuf.descriptor
-import google.protobuf.internal.containers
-import google.protobuf.message
-import typing
+from collections import abc as _abc
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
+import builtins as _builtins
+import sys
+import typing as _typing
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
+else:
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-@typing.final
-class FindMissingBlobsRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+DESCRIPTOR: _descriptor.FileDescriptor
 
-    SHA256_FIELD_NUMBER: builtins.int
-    @property
-    def sha256(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+@_typing.final
+class FindMissingBlobsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SHA256_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def sha256(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
-        sha256: collections.abc.Iterable[builtins.str] | None = ...,
+        sha256: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["sha256", b"sha256"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["sha256", b"sha256"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___FindMissingBlobsRequest = FindMissingBlobsRequest
+Global___FindMissingBlobsRequest: _TypeAlias = FindMissingBlobsRequest  # noqa: Y015
 
-@typing.final
-class FindMissingBlobsResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class FindMissingBlobsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    SHA256_FIELD_NUMBER: builtins.int
-    @property
-    def sha256(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    SHA256_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def sha256(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
-        sha256: collections.abc.Iterable[builtins.str] | None = ...,
+        sha256: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["sha256", b"sha256"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["sha256", b"sha256"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___FindMissingBlobsResponse = FindMissingBlobsResponse
+Global___FindMissingBlobsResponse: _TypeAlias = FindMissingBlobsResponse  # noqa: Y015
 
-@typing.final
-class UploadBlobRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class UploadBlobRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    SHA256_FIELD_NUMBER: builtins.int
-    CHUNK_FIELD_NUMBER: builtins.int
-    sha256: builtins.str
+    SHA256_FIELD_NUMBER: _builtins.int
+    CHUNK_FIELD_NUMBER: _builtins.int
+    sha256: _builtins.str
     """Read from the first message."""
-    chunk: builtins.bytes
+    chunk: _builtins.bytes
     def __init__(
         self,
         *,
-        sha256: builtins.str = ...,
-        chunk: builtins.bytes = ...,
+        sha256: _builtins.str = ...,
+        chunk: _builtins.bytes = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "sha256", b"sha256"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "sha256", b"sha256"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___UploadBlobRequest = UploadBlobRequest
+Global___UploadBlobRequest: _TypeAlias = UploadBlobRequest  # noqa: Y015
 
-@typing.final
-class UploadBlobResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class UploadBlobResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___UploadBlobResponse = UploadBlobResponse
+Global___UploadBlobResponse: _TypeAlias = UploadBlobResponse  # noqa: Y015
 
-@typing.final
-class DownloadBlobRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class DownloadBlobRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    SHA256_FIELD_NUMBER: builtins.int
-    OFFSET_FIELD_NUMBER: builtins.int
-    sha256: builtins.str
-    offset: builtins.int
-    def __init__(
-        self,
-        *,
-        sha256: builtins.str = ...,
-        offset: builtins.int = ...,
-    ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["offset", b"offset", "sha256", b"sha256"]) -> None: ...
-
-global___DownloadBlobRequest = DownloadBlobRequest
-
-@typing.final
-class DownloadBlobResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
-
-    CHUNK_FIELD_NUMBER: builtins.int
-    chunk: builtins.bytes
+    SHA256_FIELD_NUMBER: _builtins.int
+    OFFSET_FIELD_NUMBER: _builtins.int
+    sha256: _builtins.str
+    offset: _builtins.int
     def __init__(
         self,
         *,
-        chunk: builtins.bytes = ...,
+        sha256: _builtins.str = ...,
+        offset: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["chunk", b"chunk"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["offset", b"offset", "sha256", b"sha256"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___DownloadBlobResponse = DownloadBlobResponse
+Global___DownloadBlobRequest: _TypeAlias = DownloadBlobRequest  # noqa: Y015
 
-@typing.final
-class BaseDataset(google.protobuf.message.Message):
+@_typing.final
+class DownloadBlobResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHUNK_FIELD_NUMBER: _builtins.int
+    chunk: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        chunk: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DownloadBlobResponse: _TypeAlias = DownloadBlobResponse  # noqa: Y015
+
+@_typing.final
+class BaseDataset(_message.Message):
     """The base dataset's labels. Stored as a blob, because it can outgrow a message."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAMES_FIELD_NUMBER: builtins.int
-    TRAIN_FIELD_NUMBER: builtins.int
-    VAL_FIELD_NUMBER: builtins.int
-    @property
-    def names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
-    @property
-    def train(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___BaseImage]: ...
-    @property
-    def val(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___BaseImage]: ...
+    NAMES_FIELD_NUMBER: _builtins.int
+    TRAIN_FIELD_NUMBER: _builtins.int
+    VAL_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def train(self) -> _containers.RepeatedCompositeFieldContainer[Global___BaseImage]: ...
+    @_builtins.property
+    def val(self) -> _containers.RepeatedCompositeFieldContainer[Global___BaseImage]: ...
     def __init__(
         self,
         *,
-        names: collections.abc.Iterable[builtins.str] | None = ...,
-        train: collections.abc.Iterable[global___BaseImage] | None = ...,
-        val: collections.abc.Iterable[global___BaseImage] | None = ...,
+        names: _abc.Iterable[_builtins.str] | None = ...,
+        train: _abc.Iterable[Global___BaseImage] | None = ...,
+        val: _abc.Iterable[Global___BaseImage] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["names", b"names", "train", b"train", "val", b"val"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["names", b"names", "train", b"train", "val", b"val"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___BaseDataset = BaseDataset
+Global___BaseDataset: _TypeAlias = BaseDataset  # noqa: Y015
 
-@typing.final
-class BaseImage(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class BaseImage(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    SHA256_FIELD_NUMBER: builtins.int
-    CLASS_IDS_FIELD_NUMBER: builtins.int
-    XYXY_FIELD_NUMBER: builtins.int
-    sha256: builtins.str
-    @property
-    def class_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+    SHA256_FIELD_NUMBER: _builtins.int
+    CLASS_IDS_FIELD_NUMBER: _builtins.int
+    XYXY_FIELD_NUMBER: _builtins.int
+    sha256: _builtins.str
+    @_builtins.property
+    def class_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Positions in the dataset's names."""
 
-    @property
-    def xyxy(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+    @_builtins.property
+    def xyxy(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """x1, y1, x2, y2 for each box, as fractions of the upright image."""
 
     def __init__(
         self,
         *,
-        sha256: builtins.str = ...,
-        class_ids: collections.abc.Iterable[builtins.int] | None = ...,
-        xyxy: collections.abc.Iterable[builtins.float] | None = ...,
+        sha256: _builtins.str = ...,
+        class_ids: _abc.Iterable[_builtins.int] | None = ...,
+        xyxy: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["class_ids", b"class_ids", "sha256", b"sha256", "xyxy", b"xyxy"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["class_ids", b"class_ids", "sha256", b"sha256", "xyxy", b"xyxy"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___BaseImage = BaseImage
+Global___BaseImage: _TypeAlias = BaseImage  # noqa: Y015
 
-@typing.final
-class ProductPhoto(google.protobuf.message.Message):
+@_typing.final
+class ProductPhoto(_message.Message):
     """A photograph of one product. Anything else in it is unlabelled."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    CLASS_NAME_FIELD_NUMBER: builtins.int
-    IMAGE_FIELD_NUMBER: builtins.int
-    class_name: builtins.str
-    @property
-    def image(self) -> global___BaseImage: ...
+    CLASS_NAME_FIELD_NUMBER: _builtins.int
+    IMAGE_FIELD_NUMBER: _builtins.int
+    class_name: _builtins.str
+    @_builtins.property
+    def image(self) -> Global___BaseImage: ...
     def __init__(
         self,
         *,
-        class_name: builtins.str = ...,
-        image: global___BaseImage | None = ...,
+        class_name: _builtins.str = ...,
+        image: Global___BaseImage | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["image", b"image"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["class_name", b"class_name", "image", b"image"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["image", b"image"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["class_name", b"class_name", "image", b"image"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ProductPhoto = ProductPhoto
+Global___ProductPhoto: _TypeAlias = ProductPhoto  # noqa: Y015

@@ -3,88 +3,80 @@
 isort:skip_file
 """
 
-import abc
-import collections.abc
-import grpc
-import grpc.aio
-import typing
-import vendsight.protos.v1.blob_pb2
+from collections import abc as _abc
+from grpc import aio as _aio
+from vendsight.protos.v1 import blob_pb2 as _blob_pb2
+import abc as _abc_1
+import grpc as _grpc
+import sys
+import typing as _typing
 
-_T = typing.TypeVar("_T")
+if sys.version_info >= (3, 11):
+    from typing import Self as _Self
+else:
+    from typing_extensions import Self as _Self
 
-class _MaybeAsyncIterator(collections.abc.AsyncIterator[_T], collections.abc.Iterator[_T], metaclass=abc.ABCMeta): ...
+_T = _typing.TypeVar("_T")
 
-class _ServicerContext(grpc.ServicerContext, grpc.aio.ServicerContext):  # type: ignore[misc, type-arg]
+class _MaybeAsyncIterator(_abc.AsyncIterator[_T], _abc.Iterator[_T], metaclass=_abc_1.ABCMeta): ...
+
+class _ServicerContext(_grpc.ServicerContext, _aio.ServicerContext):  # type: ignore[misc, type-arg]
     ...
+
+GRPC_GENERATED_VERSION: str
+GRPC_VERSION: str
 
 class BlobServiceStub:
     """Files named by their SHA-256 in hex, for operators and trainers."""
 
-    def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
-    FindMissingBlobs: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.blob_pb2.FindMissingBlobsRequest,
-        vendsight.protos.v1.blob_pb2.FindMissingBlobsResponse,
-    ]
+    @_typing.overload
+    def __new__(cls, channel: _grpc.Channel) -> _Self: ...
+    @_typing.overload
+    def __new__(cls, channel: _aio.Channel) -> BlobServiceAsyncStub: ...
+    FindMissingBlobs: _grpc.UnaryUnaryMultiCallable[_blob_pb2.FindMissingBlobsRequest, _blob_pb2.FindMissingBlobsResponse]
     """Says which of the files still need uploading."""
-
-    UploadBlob: grpc.StreamUnaryMultiCallable[
-        vendsight.protos.v1.blob_pb2.UploadBlobRequest,
-        vendsight.protos.v1.blob_pb2.UploadBlobResponse,
-    ]
+    UploadBlob: _grpc.StreamUnaryMultiCallable[_blob_pb2.UploadBlobRequest, _blob_pb2.UploadBlobResponse]
     """Stores one file of at most 2 GiB, whole or not at all. INVALID_ARGUMENT if it does not match its hash."""
-
-    DownloadBlob: grpc.UnaryStreamMultiCallable[
-        vendsight.protos.v1.blob_pb2.DownloadBlobRequest,
-        vendsight.protos.v1.blob_pb2.DownloadBlobResponse,
-    ]
+    DownloadBlob: _grpc.UnaryStreamMultiCallable[_blob_pb2.DownloadBlobRequest, _blob_pb2.DownloadBlobResponse]
     """Sends one file. NOT_FOUND if there is none."""
 
-class BlobServiceAsyncStub:
+@_typing.type_check_only
+class BlobServiceAsyncStub(BlobServiceStub):
     """Files named by their SHA-256 in hex, for operators and trainers."""
 
-    FindMissingBlobs: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.blob_pb2.FindMissingBlobsRequest,
-        vendsight.protos.v1.blob_pb2.FindMissingBlobsResponse,
-    ]
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    FindMissingBlobs: _aio.UnaryUnaryMultiCallable[_blob_pb2.FindMissingBlobsRequest, _blob_pb2.FindMissingBlobsResponse]  # type: ignore[assignment]
     """Says which of the files still need uploading."""
-
-    UploadBlob: grpc.aio.StreamUnaryMultiCallable[
-        vendsight.protos.v1.blob_pb2.UploadBlobRequest,
-        vendsight.protos.v1.blob_pb2.UploadBlobResponse,
-    ]
+    UploadBlob: _aio.StreamUnaryMultiCallable[_blob_pb2.UploadBlobRequest, _blob_pb2.UploadBlobResponse]  # type: ignore[assignment]
     """Stores one file of at most 2 GiB, whole or not at all. INVALID_ARGUMENT if it does not match its hash."""
-
-    DownloadBlob: grpc.aio.UnaryStreamMultiCallable[
-        vendsight.protos.v1.blob_pb2.DownloadBlobRequest,
-        vendsight.protos.v1.blob_pb2.DownloadBlobResponse,
-    ]
+    DownloadBlob: _aio.UnaryStreamMultiCallable[_blob_pb2.DownloadBlobRequest, _blob_pb2.DownloadBlobResponse]  # type: ignore[assignment]
     """Sends one file. NOT_FOUND if there is none."""
 
-class BlobServiceServicer(metaclass=abc.ABCMeta):
+class BlobServiceServicer(metaclass=_abc_1.ABCMeta):
     """Files named by their SHA-256 in hex, for operators and trainers."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def FindMissingBlobs(
         self,
-        request: vendsight.protos.v1.blob_pb2.FindMissingBlobsRequest,
+        request: _blob_pb2.FindMissingBlobsRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.blob_pb2.FindMissingBlobsResponse, collections.abc.Awaitable[vendsight.protos.v1.blob_pb2.FindMissingBlobsResponse]]:
+    ) -> _typing.Union[_blob_pb2.FindMissingBlobsResponse, _abc.Awaitable[_blob_pb2.FindMissingBlobsResponse]]:
         """Says which of the files still need uploading."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def UploadBlob(
         self,
-        request_iterator: _MaybeAsyncIterator[vendsight.protos.v1.blob_pb2.UploadBlobRequest],
+        request_iterator: _MaybeAsyncIterator[_blob_pb2.UploadBlobRequest],
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.blob_pb2.UploadBlobResponse, collections.abc.Awaitable[vendsight.protos.v1.blob_pb2.UploadBlobResponse]]:
+    ) -> _typing.Union[_blob_pb2.UploadBlobResponse, _abc.Awaitable[_blob_pb2.UploadBlobResponse]]:
         """Stores one file of at most 2 GiB, whole or not at all. INVALID_ARGUMENT if it does not match its hash."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def DownloadBlob(
         self,
-        request: vendsight.protos.v1.blob_pb2.DownloadBlobRequest,
+        request: _blob_pb2.DownloadBlobRequest,
         context: _ServicerContext,
-    ) -> typing.Union[collections.abc.Iterator[vendsight.protos.v1.blob_pb2.DownloadBlobResponse], collections.abc.AsyncIterator[vendsight.protos.v1.blob_pb2.DownloadBlobResponse]]:
+    ) -> _typing.Union[_abc.Iterator[_blob_pb2.DownloadBlobResponse], _abc.AsyncIterator[_blob_pb2.DownloadBlobResponse]]:
         """Sends one file. NOT_FOUND if there is none."""
 
-def add_BlobServiceServicer_to_server(servicer: BlobServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
+def add_BlobServiceServicer_to_server(servicer: BlobServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

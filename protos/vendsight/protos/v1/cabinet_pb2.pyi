@@ -3,242 +3,296 @@
 isort:skip_file
 """
 
-import builtins
-import collections.abc
-import google.protobuf.descriptor
-import google.protobuf.internal.containers
-import google.protobuf.message
-import typing
-import vendsight.protos.v1.basket_pb2
-import vendsight.protos.v1.device_pb2
-import vendsight.protos.v1.sample_pb2
+from collections import abc as _abc
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
+from vendsight.protos.v1 import basket_pb2 as _basket_pb2
+from vendsight.protos.v1 import device_pb2 as _device_pb2
+from vendsight.protos.v1 import sample_pb2 as _sample_pb2
+import builtins as _builtins
+import sys
+import typing as _typing
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
+else:
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-@typing.final
-class OpenVisitRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+DESCRIPTOR: _descriptor.FileDescriptor
 
-    VISIT_ID_FIELD_NUMBER: builtins.int
-    KIND_FIELD_NUMBER: builtins.int
-    visit_id: builtins.str
+@_typing.final
+class OpenVisitRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VISIT_ID_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    visit_id: _builtins.str
     """From 1 to 100 characters, and never used for another visit."""
-    kind: vendsight.protos.v1.basket_pb2.VisitKind.ValueType
+    kind: _basket_pb2.VisitKind.ValueType
     def __init__(
         self,
         *,
-        visit_id: builtins.str = ...,
-        kind: vendsight.protos.v1.basket_pb2.VisitKind.ValueType = ...,
+        visit_id: _builtins.str = ...,
+        kind: _basket_pb2.VisitKind.ValueType = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["kind", b"kind", "visit_id", b"visit_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "visit_id", b"visit_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___OpenVisitRequest = OpenVisitRequest
+Global___OpenVisitRequest: _TypeAlias = OpenVisitRequest  # noqa: Y015
 
-@typing.final
-class OpenVisitResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class OpenVisitResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MARKS_FIELD_NUMBER: builtins.int
-    CLOSED_FIELD_NUMBER: builtins.int
-    closed: builtins.bool
+    MARKS_FIELD_NUMBER: _builtins.int
+    CLOSED_FIELD_NUMBER: _builtins.int
+    closed: _builtins.bool
     """The visit has been closed before."""
-    @property
-    def marks(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.basket_pb2.Mark]:
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[_basket_pb2.Mark]:
         """What is already wrong. The basket will carry these, so a controller may prefer to keep the door locked."""
 
     def __init__(
         self,
         *,
-        marks: collections.abc.Iterable[vendsight.protos.v1.basket_pb2.Mark] | None = ...,
-        closed: builtins.bool = ...,
+        marks: _abc.Iterable[_basket_pb2.Mark] | None = ...,
+        closed: _builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["closed", b"closed", "marks", b"marks"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["closed", b"closed", "marks", b"marks"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___OpenVisitResponse = OpenVisitResponse
+Global___OpenVisitResponse: _TypeAlias = OpenVisitResponse  # noqa: Y015
 
-@typing.final
-class CloseVisitRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class CloseVisitRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    VISIT_ID_FIELD_NUMBER: builtins.int
-    ADDED_FIELD_NUMBER: builtins.int
-    STOCK_FIELD_NUMBER: builtins.int
-    visit_id: builtins.str
-    @property
-    def added(self) -> global___Counts:
+    VISIT_ID_FIELD_NUMBER: _builtins.int
+    ADDED_FIELD_NUMBER: _builtins.int
+    STOCK_FIELD_NUMBER: _builtins.int
+    visit_id: _builtins.str
+    @_builtins.property
+    def added(self) -> Global___Counts:
         """For a restock or a service call, optionally: what went in."""
 
-    @property
-    def stock(self) -> global___Counts:
+    @_builtins.property
+    def stock(self) -> Global___Counts:
         """Or all that the cabinet now holds."""
 
     def __init__(
         self,
         *,
-        visit_id: builtins.str = ...,
-        added: global___Counts | None = ...,
-        stock: global___Counts | None = ...,
+        visit_id: _builtins.str = ...,
+        added: Global___Counts | None = ...,
+        stock: Global___Counts | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["added", b"added", "stock", b"stock"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["added", b"added", "stock", b"stock", "visit_id", b"visit_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "stock", b"stock"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "stock", b"stock", "visit_id", b"visit_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___CloseVisitRequest = CloseVisitRequest
+Global___CloseVisitRequest: _TypeAlias = CloseVisitRequest  # noqa: Y015
 
-@typing.final
-class Counts(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Counts(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    @typing.final
-    class ProductsEntry(google.protobuf.message.Message):
-        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    @_typing.final
+    class ProductsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
 
-        KEY_FIELD_NUMBER: builtins.int
-        VALUE_FIELD_NUMBER: builtins.int
-        key: builtins.str
-        value: builtins.int
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
         def __init__(
             self,
             *,
-            key: builtins.str = ...,
-            value: builtins.int = ...,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
         ) -> None: ...
-        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    PRODUCTS_FIELD_NUMBER: builtins.int
-    @property
-    def products(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]:
+    PRODUCTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def products(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """By SKU, name or class name. From 0 to 10,000 each."""
 
     def __init__(
         self,
         *,
-        products: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
+        products: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["products", b"products"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["products", b"products"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Counts = Counts
+Global___Counts: _TypeAlias = Counts  # noqa: Y015
 
-@typing.final
-class CloseVisitResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class CloseVisitResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    BASKET_FIELD_NUMBER: builtins.int
-    @property
-    def basket(self) -> vendsight.protos.v1.basket_pb2.Basket: ...
+    BASKET_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def basket(self) -> _basket_pb2.Basket: ...
     def __init__(
         self,
         *,
-        basket: vendsight.protos.v1.basket_pb2.Basket | None = ...,
+        basket: _basket_pb2.Basket | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["basket", b"basket"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["basket", b"basket"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["basket", b"basket"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["basket", b"basket"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___CloseVisitResponse = CloseVisitResponse
+Global___CloseVisitResponse: _TypeAlias = CloseVisitResponse  # noqa: Y015
 
-@typing.final
-class GetStockRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class GetStockRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___GetStockRequest = GetStockRequest
+Global___GetStockRequest: _TypeAlias = GetStockRequest  # noqa: Y015
 
-@typing.final
-class GetStockResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class GetStockResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    LINES_FIELD_NUMBER: builtins.int
-    MARKS_FIELD_NUMBER: builtins.int
-    DOUBTFUL_FIELD_NUMBER: builtins.int
-    doubtful: builtins.int
+    LINES_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
+    DOUBTFUL_FIELD_NUMBER: _builtins.int
+    doubtful: _builtins.int
     """Objects with no sure name, which the lines leave out."""
-    @property
-    def lines(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.basket_pb2.Line]: ...
-    @property
-    def marks(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.basket_pb2.Mark]: ...
+    @_builtins.property
+    def lines(self) -> _containers.RepeatedCompositeFieldContainer[_basket_pb2.Line]: ...
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[_basket_pb2.Mark]: ...
     def __init__(
         self,
         *,
-        lines: collections.abc.Iterable[vendsight.protos.v1.basket_pb2.Line] | None = ...,
-        marks: collections.abc.Iterable[vendsight.protos.v1.basket_pb2.Mark] | None = ...,
-        doubtful: builtins.int = ...,
+        lines: _abc.Iterable[_basket_pb2.Line] | None = ...,
+        marks: _abc.Iterable[_basket_pb2.Mark] | None = ...,
+        doubtful: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["doubtful", b"doubtful", "lines", b"lines", "marks", b"marks"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["doubtful", b"doubtful", "lines", b"lines", "marks", b"marks"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___GetStockResponse = GetStockResponse
+Global___GetStockResponse: _TypeAlias = GetStockResponse  # noqa: Y015
 
-@typing.final
-class WatchDetectionsRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class WatchDetectionsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___WatchDetectionsRequest = WatchDetectionsRequest
+Global___WatchDetectionsRequest: _TypeAlias = WatchDetectionsRequest  # noqa: Y015
 
-@typing.final
-class WatchDetectionsResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class WatchDetectionsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    CAMERA_FIELD_NUMBER: builtins.int
-    FRAME_FIELD_NUMBER: builtins.int
-    VERSION_FIELD_NUMBER: builtins.int
-    DETECTIONS_FIELD_NUMBER: builtins.int
-    camera: builtins.str
-    frame: builtins.int
-    version: builtins.int
-    @property
-    def detections(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.sample_pb2.Detection]:
+    CAMERA_FIELD_NUMBER: _builtins.int
+    FRAME_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    DETECTIONS_FIELD_NUMBER: _builtins.int
+    camera: _builtins.str
+    frame: _builtins.int
+    version: _builtins.int
+    @_builtins.property
+    def detections(self) -> _containers.RepeatedCompositeFieldContainer[_sample_pb2.Detection]:
         """By class name, in the pixels of the frame after its rotation and region of interest."""
 
     def __init__(
         self,
         *,
-        camera: builtins.str = ...,
-        frame: builtins.int = ...,
-        version: builtins.int = ...,
-        detections: collections.abc.Iterable[vendsight.protos.v1.sample_pb2.Detection] | None = ...,
+        camera: _builtins.str = ...,
+        frame: _builtins.int = ...,
+        version: _builtins.int = ...,
+        detections: _abc.Iterable[_sample_pb2.Detection] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["camera", b"camera", "detections", b"detections", "frame", b"frame", "version", b"version"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["camera", b"camera", "detections", b"detections", "frame", b"frame", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___WatchDetectionsResponse = WatchDetectionsResponse
+Global___WatchDetectionsResponse: _TypeAlias = WatchDetectionsResponse  # noqa: Y015
 
-@typing.final
-class GetHealthRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class GetHealthRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___GetHealthRequest = GetHealthRequest
+Global___GetHealthRequest: _TypeAlias = GetHealthRequest  # noqa: Y015
 
-@typing.final
-class GetHealthResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class GetHealthResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    READY_FIELD_NUMBER: builtins.int
-    CONNECTED_FIELD_NUMBER: builtins.int
-    OPEN_VISIT_ID_FIELD_NUMBER: builtins.int
-    STATUS_FIELD_NUMBER: builtins.int
-    ready: builtins.bool
+    READY_FIELD_NUMBER: _builtins.int
+    CONNECTED_FIELD_NUMBER: _builtins.int
+    OPEN_VISIT_ID_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    ready: _builtins.bool
     """There is a model, every camera works, and the disk can take a sale."""
-    connected: builtins.bool
-    open_visit_id: builtins.str
-    @property
-    def status(self) -> vendsight.protos.v1.device_pb2.DeviceStatus: ...
+    connected: _builtins.bool
+    open_visit_id: _builtins.str
+    @_builtins.property
+    def status(self) -> _device_pb2.DeviceStatus: ...
     def __init__(
         self,
         *,
-        ready: builtins.bool = ...,
-        connected: builtins.bool = ...,
-        open_visit_id: builtins.str = ...,
-        status: vendsight.protos.v1.device_pb2.DeviceStatus | None = ...,
+        ready: _builtins.bool = ...,
+        connected: _builtins.bool = ...,
+        open_visit_id: _builtins.str = ...,
+        status: _device_pb2.DeviceStatus | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["status", b"status"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["connected", b"connected", "open_visit_id", b"open_visit_id", "ready", b"ready", "status", b"status"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["status", b"status"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connected", b"connected", "open_visit_id", b"open_visit_id", "ready", b"ready", "status", b"status"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___GetHealthResponse = GetHealthResponse
+Global___GetHealthResponse: _TypeAlias = GetHealthResponse  # noqa: Y015

@@ -5,7 +5,7 @@ import warnings
 
 from vendsight.protos.v1 import cabinet_pb2 as vendsight_dot_protos_dot_v1_dot_cabinet__pb2
 
-GRPC_GENERATED_VERSION = '1.66.2'
+GRPC_GENERATED_VERSION = '1.75.1'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 

@@ -3,140 +3,116 @@
 isort:skip_file
 """
 
-import abc
-import collections.abc
-import grpc
-import grpc.aio
-import typing
-import vendsight.protos.v1.cabinet_pb2
+from collections import abc as _abc
+from grpc import aio as _aio
+from vendsight.protos.v1 import cabinet_pb2 as _cabinet_pb2
+import abc as _abc_1
+import grpc as _grpc
+import sys
+import typing as _typing
 
-_T = typing.TypeVar("_T")
+if sys.version_info >= (3, 11):
+    from typing import Self as _Self
+else:
+    from typing_extensions import Self as _Self
 
-class _MaybeAsyncIterator(collections.abc.AsyncIterator[_T], collections.abc.Iterator[_T], metaclass=abc.ABCMeta): ...
+_T = _typing.TypeVar("_T")
 
-class _ServicerContext(grpc.ServicerContext, grpc.aio.ServicerContext):  # type: ignore[misc, type-arg]
+class _MaybeAsyncIterator(_abc.AsyncIterator[_T], _abc.Iterator[_T], metaclass=_abc_1.ABCMeta): ...
+
+class _ServicerContext(_grpc.ServicerContext, _aio.ServicerContext):  # type: ignore[misc, type-arg]
     ...
+
+GRPC_GENERATED_VERSION: str
+GRPC_VERSION: str
 
 class CabinetServiceStub:
     """The agent's local API, for the cabinet's controller. It listens on a Unix socket."""
 
-    def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
-    OpenVisit: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.cabinet_pb2.OpenVisitRequest,
-        vendsight.protos.v1.cabinet_pb2.OpenVisitResponse,
-    ]
+    @_typing.overload
+    def __new__(cls, channel: _grpc.Channel) -> _Self: ...
+    @_typing.overload
+    def __new__(cls, channel: _aio.Channel) -> CabinetServiceAsyncStub: ...
+    OpenVisit: _grpc.UnaryUnaryMultiCallable[_cabinet_pb2.OpenVisitRequest, _cabinet_pb2.OpenVisitResponse]
     """Records the shelves. Call it before unlocking the door. Safe to repeat with the same id and kind.
     FAILED_PRECONDITION: another visit is open, the id was used for another kind, or there is no model yet.
     """
-
-    CloseVisit: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.cabinet_pb2.CloseVisitRequest,
-        vendsight.protos.v1.cabinet_pb2.CloseVisitResponse,
-    ]
+    CloseVisit: _grpc.UnaryUnaryMultiCallable[_cabinet_pb2.CloseVisitRequest, _cabinet_pb2.CloseVisitResponse]
     """Waits for the shelves to settle and returns the basket, which is by then on disk. Repeating it gives the same one.
     NOT_FOUND: no such visit was opened. INVALID_ARGUMENT: a sale declares, or a count is out of range.
     """
-
-    GetStock: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.cabinet_pb2.GetStockRequest,
-        vendsight.protos.v1.cabinet_pb2.GetStockResponse,
-    ]
+    GetStock: _grpc.UnaryUnaryMultiCallable[_cabinet_pb2.GetStockRequest, _cabinet_pb2.GetStockResponse]
     """Counts what is on the shelves now."""
-
-    WatchDetections: grpc.UnaryStreamMultiCallable[
-        vendsight.protos.v1.cabinet_pb2.WatchDetectionsRequest,
-        vendsight.protos.v1.cabinet_pb2.WatchDetectionsResponse,
-    ]
+    WatchDetections: _grpc.UnaryStreamMultiCallable[_cabinet_pb2.WatchDetectionsRequest, _cabinet_pb2.WatchDetectionsResponse]
     """Sends each camera's detections as frames come. A slow reader misses frames."""
-
-    GetHealth: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.cabinet_pb2.GetHealthRequest,
-        vendsight.protos.v1.cabinet_pb2.GetHealthResponse,
-    ]
+    GetHealth: _grpc.UnaryUnaryMultiCallable[_cabinet_pb2.GetHealthRequest, _cabinet_pb2.GetHealthResponse]
     """Says whether the cabinet can sell."""
 
-class CabinetServiceAsyncStub:
+@_typing.type_check_only
+class CabinetServiceAsyncStub(CabinetServiceStub):
     """The agent's local API, for the cabinet's controller. It listens on a Unix socket."""
 
-    OpenVisit: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.cabinet_pb2.OpenVisitRequest,
-        vendsight.protos.v1.cabinet_pb2.OpenVisitResponse,
-    ]
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    OpenVisit: _aio.UnaryUnaryMultiCallable[_cabinet_pb2.OpenVisitRequest, _cabinet_pb2.OpenVisitResponse]  # type: ignore[assignment]
     """Records the shelves. Call it before unlocking the door. Safe to repeat with the same id and kind.
     FAILED_PRECONDITION: another visit is open, the id was used for another kind, or there is no model yet.
     """
-
-    CloseVisit: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.cabinet_pb2.CloseVisitRequest,
-        vendsight.protos.v1.cabinet_pb2.CloseVisitResponse,
-    ]
+    CloseVisit: _aio.UnaryUnaryMultiCallable[_cabinet_pb2.CloseVisitRequest, _cabinet_pb2.CloseVisitResponse]  # type: ignore[assignment]
     """Waits for the shelves to settle and returns the basket, which is by then on disk. Repeating it gives the same one.
     NOT_FOUND: no such visit was opened. INVALID_ARGUMENT: a sale declares, or a count is out of range.
     """
-
-    GetStock: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.cabinet_pb2.GetStockRequest,
-        vendsight.protos.v1.cabinet_pb2.GetStockResponse,
-    ]
+    GetStock: _aio.UnaryUnaryMultiCallable[_cabinet_pb2.GetStockRequest, _cabinet_pb2.GetStockResponse]  # type: ignore[assignment]
     """Counts what is on the shelves now."""
-
-    WatchDetections: grpc.aio.UnaryStreamMultiCallable[
-        vendsight.protos.v1.cabinet_pb2.WatchDetectionsRequest,
-        vendsight.protos.v1.cabinet_pb2.WatchDetectionsResponse,
-    ]
+    WatchDetections: _aio.UnaryStreamMultiCallable[_cabinet_pb2.WatchDetectionsRequest, _cabinet_pb2.WatchDetectionsResponse]  # type: ignore[assignment]
     """Sends each camera's detections as frames come. A slow reader misses frames."""
-
-    GetHealth: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.cabinet_pb2.GetHealthRequest,
-        vendsight.protos.v1.cabinet_pb2.GetHealthResponse,
-    ]
+    GetHealth: _aio.UnaryUnaryMultiCallable[_cabinet_pb2.GetHealthRequest, _cabinet_pb2.GetHealthResponse]  # type: ignore[assignment]
     """Says whether the cabinet can sell."""
 
-class CabinetServiceServicer(metaclass=abc.ABCMeta):
+class CabinetServiceServicer(metaclass=_abc_1.ABCMeta):
     """The agent's local API, for the cabinet's controller. It listens on a Unix socket."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def OpenVisit(
         self,
-        request: vendsight.protos.v1.cabinet_pb2.OpenVisitRequest,
+        request: _cabinet_pb2.OpenVisitRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.cabinet_pb2.OpenVisitResponse, collections.abc.Awaitable[vendsight.protos.v1.cabinet_pb2.OpenVisitResponse]]:
+    ) -> _typing.Union[_cabinet_pb2.OpenVisitResponse, _abc.Awaitable[_cabinet_pb2.OpenVisitResponse]]:
         """Records the shelves. Call it before unlocking the door. Safe to repeat with the same id and kind.
         FAILED_PRECONDITION: another visit is open, the id was used for another kind, or there is no model yet.
         """
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def CloseVisit(
         self,
-        request: vendsight.protos.v1.cabinet_pb2.CloseVisitRequest,
+        request: _cabinet_pb2.CloseVisitRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.cabinet_pb2.CloseVisitResponse, collections.abc.Awaitable[vendsight.protos.v1.cabinet_pb2.CloseVisitResponse]]:
+    ) -> _typing.Union[_cabinet_pb2.CloseVisitResponse, _abc.Awaitable[_cabinet_pb2.CloseVisitResponse]]:
         """Waits for the shelves to settle and returns the basket, which is by then on disk. Repeating it gives the same one.
         NOT_FOUND: no such visit was opened. INVALID_ARGUMENT: a sale declares, or a count is out of range.
         """
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def GetStock(
         self,
-        request: vendsight.protos.v1.cabinet_pb2.GetStockRequest,
+        request: _cabinet_pb2.GetStockRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.cabinet_pb2.GetStockResponse, collections.abc.Awaitable[vendsight.protos.v1.cabinet_pb2.GetStockResponse]]:
+    ) -> _typing.Union[_cabinet_pb2.GetStockResponse, _abc.Awaitable[_cabinet_pb2.GetStockResponse]]:
         """Counts what is on the shelves now."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def WatchDetections(
         self,
-        request: vendsight.protos.v1.cabinet_pb2.WatchDetectionsRequest,
+        request: _cabinet_pb2.WatchDetectionsRequest,
         context: _ServicerContext,
-    ) -> typing.Union[collections.abc.Iterator[vendsight.protos.v1.cabinet_pb2.WatchDetectionsResponse], collections.abc.AsyncIterator[vendsight.protos.v1.cabinet_pb2.WatchDetectionsResponse]]:
+    ) -> _typing.Union[_abc.Iterator[_cabinet_pb2.WatchDetectionsResponse], _abc.AsyncIterator[_cabinet_pb2.WatchDetectionsResponse]]:
         """Sends each camera's detections as frames come. A slow reader misses frames."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def GetHealth(
         self,
-        request: vendsight.protos.v1.cabinet_pb2.GetHealthRequest,
+        request: _cabinet_pb2.GetHealthRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.cabinet_pb2.GetHealthResponse, collections.abc.Awaitable[vendsight.protos.v1.cabinet_pb2.GetHealthResponse]]:
+    ) -> _typing.Union[_cabinet_pb2.GetHealthResponse, _abc.Awaitable[_cabinet_pb2.GetHealthResponse]]:
         """Says whether the cabinet can sell."""
 
-def add_CabinetServiceServicer_to_server(servicer: CabinetServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
+def add_CabinetServiceServicer_to_server(servicer: CabinetServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

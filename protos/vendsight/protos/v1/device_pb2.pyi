@@ -3,778 +3,895 @@
 isort:skip_file
 """
 
-import builtins
-import collections.abc
-import google.protobuf.descriptor
-import google.protobuf.internal.containers
-import google.protobuf.message
-import typing
-import vendsight.protos.v1.basket_pb2
-import vendsight.protos.v1.sample_pb2
+from collections import abc as _abc
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
+from vendsight.protos.v1 import basket_pb2 as _basket_pb2
+from vendsight.protos.v1 import sample_pb2 as _sample_pb2
+import builtins as _builtins
+import sys
+import typing as _typing
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
+else:
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-@typing.final
-class EnrollRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+DESCRIPTOR: _descriptor.FileDescriptor
 
-    CERTIFICATE_REQUEST_FIELD_NUMBER: builtins.int
-    certificate_request: builtins.bytes
+@_typing.final
+class EnrollRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CERTIFICATE_REQUEST_FIELD_NUMBER: _builtins.int
+    certificate_request: _builtins.bytes
     """A PEM signing request for an elliptic-curve key. The key itself stays on the device."""
     def __init__(
         self,
         *,
-        certificate_request: builtins.bytes = ...,
+        certificate_request: _builtins.bytes = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["certificate_request", b"certificate_request"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["certificate_request", b"certificate_request"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___EnrollRequest = EnrollRequest
+Global___EnrollRequest: _TypeAlias = EnrollRequest  # noqa: Y015
 
-@typing.final
-class EnrollResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class EnrollResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    DEVICE_ID_FIELD_NUMBER: builtins.int
-    NAME_FIELD_NUMBER: builtins.int
-    CERTIFICATE_FIELD_NUMBER: builtins.int
-    RELEASE_KEY_FIELD_NUMBER: builtins.int
-    device_id: builtins.str
-    name: builtins.str
-    certificate: builtins.bytes
+    DEVICE_ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    CERTIFICATE_FIELD_NUMBER: _builtins.int
+    RELEASE_KEY_FIELD_NUMBER: _builtins.int
+    device_id: _builtins.str
+    name: _builtins.str
+    certificate: _builtins.bytes
     """PEM."""
-    release_key: builtins.bytes
+    release_key: _builtins.bytes
     """The raw Ed25519 public key that signs releases."""
     def __init__(
         self,
         *,
-        device_id: builtins.str = ...,
-        name: builtins.str = ...,
-        certificate: builtins.bytes = ...,
-        release_key: builtins.bytes = ...,
+        device_id: _builtins.str = ...,
+        name: _builtins.str = ...,
+        certificate: _builtins.bytes = ...,
+        release_key: _builtins.bytes = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["certificate", b"certificate", "device_id", b"device_id", "name", b"name", "release_key", b"release_key"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["certificate", b"certificate", "device_id", b"device_id", "name", b"name", "release_key", b"release_key"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___EnrollResponse = EnrollResponse
+Global___EnrollResponse: _TypeAlias = EnrollResponse  # noqa: Y015
 
-@typing.final
-class UploadSamplesRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class UploadSamplesRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    SAMPLES_FIELD_NUMBER: builtins.int
-    LEDGER_FIELD_NUMBER: builtins.int
-    SAMPLES_GONE_FIELD_NUMBER: builtins.int
-    ledger: builtins.str
+    SAMPLES_FIELD_NUMBER: _builtins.int
+    LEDGER_FIELD_NUMBER: _builtins.int
+    SAMPLES_GONE_FIELD_NUMBER: _builtins.int
+    ledger: _builtins.str
     """As in ReconcileRequest, before this batch."""
-    samples_gone: builtins.int
-    @property
-    def samples(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.sample_pb2.Sample]: ...
+    samples_gone: _builtins.int
+    @_builtins.property
+    def samples(self) -> _containers.RepeatedCompositeFieldContainer[_sample_pb2.Sample]: ...
     def __init__(
         self,
         *,
-        samples: collections.abc.Iterable[vendsight.protos.v1.sample_pb2.Sample] | None = ...,
-        ledger: builtins.str = ...,
-        samples_gone: builtins.int = ...,
+        samples: _abc.Iterable[_sample_pb2.Sample] | None = ...,
+        ledger: _builtins.str = ...,
+        samples_gone: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["ledger", b"ledger", "samples", b"samples", "samples_gone", b"samples_gone"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ledger", b"ledger", "samples", b"samples", "samples_gone", b"samples_gone"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___UploadSamplesRequest = UploadSamplesRequest
+Global___UploadSamplesRequest: _TypeAlias = UploadSamplesRequest  # noqa: Y015
 
-@typing.final
-class UploadSamplesResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class UploadSamplesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    @typing.final
-    class RefusedEntry(google.protobuf.message.Message):
-        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    @_typing.final
+    class RefusedEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
 
-        KEY_FIELD_NUMBER: builtins.int
-        VALUE_FIELD_NUMBER: builtins.int
-        key: builtins.str
-        value: builtins.str
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
         def __init__(
             self,
             *,
-            key: builtins.str = ...,
-            value: builtins.str = ...,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
         ) -> None: ...
-        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    STORED_IDS_FIELD_NUMBER: builtins.int
-    REFUSED_FIELD_NUMBER: builtins.int
-    @property
-    def stored_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    STORED_IDS_FIELD_NUMBER: _builtins.int
+    REFUSED_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def stored_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """On the server's disk, from this call or an earlier one."""
 
-    @property
-    def refused(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+    @_builtins.property
+    def refused(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Why each of these ids will never be accepted."""
 
     def __init__(
         self,
         *,
-        stored_ids: collections.abc.Iterable[builtins.str] | None = ...,
-        refused: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        stored_ids: _abc.Iterable[_builtins.str] | None = ...,
+        refused: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["refused", b"refused", "stored_ids", b"stored_ids"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["refused", b"refused", "stored_ids", b"stored_ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___UploadSamplesResponse = UploadSamplesResponse
+Global___UploadSamplesResponse: _TypeAlias = UploadSamplesResponse  # noqa: Y015
 
-@typing.final
-class UploadVisitRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class UploadVisitRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ID_FIELD_NUMBER: builtins.int
-    BASKET_FIELD_NUMBER: builtins.int
-    EVIDENCE_FIELD_NUMBER: builtins.int
-    LEDGER_FIELD_NUMBER: builtins.int
-    SERIAL_FIELD_NUMBER: builtins.int
-    HISTORY_FIELD_NUMBER: builtins.int
-    RECEIPT_FIELD_NUMBER: builtins.int
-    AGE_SECONDS_FIELD_NUMBER: builtins.int
-    BOOT_ID_FIELD_NUMBER: builtins.int
-    UPTIME_FIELD_NUMBER: builtins.int
-    id: builtins.str
+    ID_FIELD_NUMBER: _builtins.int
+    BASKET_FIELD_NUMBER: _builtins.int
+    EVIDENCE_FIELD_NUMBER: _builtins.int
+    LEDGER_FIELD_NUMBER: _builtins.int
+    SERIAL_FIELD_NUMBER: _builtins.int
+    HISTORY_FIELD_NUMBER: _builtins.int
+    RECEIPT_FIELD_NUMBER: _builtins.int
+    AGE_SECONDS_FIELD_NUMBER: _builtins.int
+    BOOT_ID_FIELD_NUMBER: _builtins.int
+    UPTIME_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
     """Made on the device at random, at most 64 characters."""
-    ledger: builtins.str
-    serial: builtins.int
+    ledger: _builtins.str
+    serial: _builtins.int
     """Counts the cabinet's visits from 1; 0 from an agent that does not number them."""
-    history: builtins.int
+    history: _builtins.int
     """The newest that the cabinet had heard of when the visit ended."""
-    age_seconds: builtins.float
+    age_seconds: _builtins.float
     """Since it ended, by a timer that no clock's setting moves. Absent if the box has restarted since."""
-    boot_id: builtins.str
+    boot_id: _builtins.str
     """The cabinet works that out from these: which start of the box the visit ended in, and how many seconds into it."""
-    uptime: builtins.float
-    @property
-    def basket(self) -> vendsight.protos.v1.basket_pb2.Basket: ...
-    @property
-    def evidence(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Evidence]:
+    uptime: _builtins.float
+    @_builtins.property
+    def basket(self) -> _basket_pb2.Basket: ...
+    @_builtins.property
+    def evidence(self) -> _containers.RepeatedCompositeFieldContainer[Global___Evidence]:
         """For a marked basket: crops of the places that changed."""
 
-    @property
-    def receipt(self) -> global___Receipt:
+    @_builtins.property
+    def receipt(self) -> Global___Receipt:
         """If a server has acknowledged it before."""
 
     def __init__(
         self,
         *,
-        id: builtins.str = ...,
-        basket: vendsight.protos.v1.basket_pb2.Basket | None = ...,
-        evidence: collections.abc.Iterable[global___Evidence] | None = ...,
-        ledger: builtins.str = ...,
-        serial: builtins.int = ...,
-        history: builtins.int = ...,
-        receipt: global___Receipt | None = ...,
-        age_seconds: builtins.float | None = ...,
-        boot_id: builtins.str = ...,
-        uptime: builtins.float = ...,
+        id: _builtins.str = ...,
+        basket: _basket_pb2.Basket | None = ...,
+        evidence: _abc.Iterable[Global___Evidence] | None = ...,
+        ledger: _builtins.str = ...,
+        serial: _builtins.int = ...,
+        history: _builtins.int = ...,
+        receipt: Global___Receipt | None = ...,
+        age_seconds: _builtins.float | None = ...,
+        boot_id: _builtins.str = ...,
+        uptime: _builtins.float = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_age_seconds", b"_age_seconds", "age_seconds", b"age_seconds", "basket", b"basket", "receipt", b"receipt"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_age_seconds", b"_age_seconds", "age_seconds", b"age_seconds", "basket", b"basket", "boot_id", b"boot_id", "evidence", b"evidence", "history", b"history", "id", b"id", "ledger", b"ledger", "receipt", b"receipt", "serial", b"serial", "uptime", b"uptime"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_age_seconds", b"_age_seconds"]) -> typing.Literal["age_seconds"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_age_seconds", b"_age_seconds", "age_seconds", b"age_seconds", "basket", b"basket", "receipt", b"receipt"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_age_seconds", b"_age_seconds", "age_seconds", b"age_seconds", "basket", b"basket", "boot_id", b"boot_id", "evidence", b"evidence", "history", b"history", "id", b"id", "ledger", b"ledger", "receipt", b"receipt", "serial", b"serial", "uptime", b"uptime"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__age_seconds: _TypeAlias = _typing.Literal["age_seconds"]  # noqa: Y015
+    _WhichOneofArgType__age_seconds: _TypeAlias = _typing.Literal["_age_seconds", b"_age_seconds"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__age_seconds) -> _WhichOneofReturnType__age_seconds | None: ...
 
-global___UploadVisitRequest = UploadVisitRequest
+Global___UploadVisitRequest: _TypeAlias = UploadVisitRequest  # noqa: Y015
 
-@typing.final
-class Receipt(google.protobuf.message.Message):
+@_typing.final
+class Receipt(_message.Message):
     """What a visit became on the server. A restored server learns it back, so that billing sees the same visit."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    FLEET_FIELD_NUMBER: builtins.int
-    NUMBER_FIELD_NUMBER: builtins.int
-    POSITION_FIELD_NUMBER: builtins.int
-    RECEIVED_AT_FIELD_NUMBER: builtins.int
-    fleet: builtins.str
+    FLEET_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    POSITION_FIELD_NUMBER: _builtins.int
+    RECEIVED_AT_FIELD_NUMBER: _builtins.int
+    fleet: _builtins.str
     """Names the fleet's certificate authority."""
-    number: builtins.int
-    position: builtins.int
+    number: _builtins.int
+    position: _builtins.int
     """On the feed; 0 for a visit that did not go straight there."""
-    received_at: builtins.float
+    received_at: _builtins.float
     """In seconds since 1970, by the server's clock."""
     def __init__(
         self,
         *,
-        fleet: builtins.str = ...,
-        number: builtins.int = ...,
-        position: builtins.int = ...,
-        received_at: builtins.float = ...,
+        fleet: _builtins.str = ...,
+        number: _builtins.int = ...,
+        position: _builtins.int = ...,
+        received_at: _builtins.float = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["fleet", b"fleet", "number", b"number", "position", b"position", "received_at", b"received_at"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fleet", b"fleet", "number", b"number", "position", b"position", "received_at", b"received_at"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Receipt = Receipt
+Global___Receipt: _TypeAlias = Receipt  # noqa: Y015
 
-@typing.final
-class SerialRange(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class SerialRange(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    FIRST_FIELD_NUMBER: builtins.int
-    LAST_FIELD_NUMBER: builtins.int
-    first: builtins.int
-    last: builtins.int
+    FIRST_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
+    first: _builtins.int
+    last: _builtins.int
     def __init__(
         self,
         *,
-        first: builtins.int = ...,
-        last: builtins.int = ...,
+        first: _builtins.int = ...,
+        last: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["first", b"first", "last", b"last"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["first", b"first", "last", b"last"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___SerialRange = SerialRange
+Global___SerialRange: _TypeAlias = SerialRange  # noqa: Y015
 
-@typing.final
-class ReconcileRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ReconcileRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    LEDGER_FIELD_NUMBER: builtins.int
-    FIRST_SERIAL_FIELD_NUMBER: builtins.int
-    LAST_SERIAL_FIELD_NUMBER: builtins.int
-    LOST_FIELD_NUMBER: builtins.int
-    SAMPLES_GONE_FIELD_NUMBER: builtins.int
-    IS_BEHIND_FIELD_NUMBER: builtins.int
-    ledger: builtins.str
+    LEDGER_FIELD_NUMBER: _builtins.int
+    FIRST_SERIAL_FIELD_NUMBER: _builtins.int
+    LAST_SERIAL_FIELD_NUMBER: _builtins.int
+    LOST_FIELD_NUMBER: _builtins.int
+    SAMPLES_GONE_FIELD_NUMBER: _builtins.int
+    IS_BEHIND_FIELD_NUMBER: _builtins.int
+    ledger: _builtins.str
     """Random, and new whenever the cabinet is enrolled or has lost its whole record."""
-    first_serial: builtins.int
+    first_serial: _builtins.int
     """The serial of the oldest visit that the cabinet answers for, and of its newest."""
-    last_serial: builtins.int
-    samples_gone: builtins.int
+    last_serial: _builtins.int
+    samples_gone: _builtins.int
     """How many samples have ever left the spool, delivered or not."""
-    is_behind: builtins.bool
+    is_behind: _builtins.bool
     """The server knew of visits that this cabinet never made."""
-    @property
-    def lost(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___SerialRange]:
+    @_builtins.property
+    def lost(self) -> _containers.RepeatedCompositeFieldContainer[Global___SerialRange]:
         """Visits that the server asked for, and that the cabinet no longer has."""
 
     def __init__(
         self,
         *,
-        ledger: builtins.str = ...,
-        first_serial: builtins.int = ...,
-        last_serial: builtins.int = ...,
-        lost: collections.abc.Iterable[global___SerialRange] | None = ...,
-        samples_gone: builtins.int = ...,
-        is_behind: builtins.bool = ...,
+        ledger: _builtins.str = ...,
+        first_serial: _builtins.int = ...,
+        last_serial: _builtins.int = ...,
+        lost: _abc.Iterable[Global___SerialRange] | None = ...,
+        samples_gone: _builtins.int = ...,
+        is_behind: _builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["first_serial", b"first_serial", "is_behind", b"is_behind", "last_serial", b"last_serial", "ledger", b"ledger", "lost", b"lost", "samples_gone", b"samples_gone"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["first_serial", b"first_serial", "is_behind", b"is_behind", "last_serial", b"last_serial", "ledger", b"ledger", "lost", b"lost", "samples_gone", b"samples_gone"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ReconcileRequest = ReconcileRequest
+Global___ReconcileRequest: _TypeAlias = ReconcileRequest  # noqa: Y015
 
-@typing.final
-class ReconcileResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ReconcileResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MISSING_FIELD_NUMBER: builtins.int
-    LAST_SERIAL_FIELD_NUMBER: builtins.int
-    HISTORY_FIELD_NUMBER: builtins.int
-    last_serial: builtins.int
-    history: builtins.int
+    MISSING_FIELD_NUMBER: _builtins.int
+    LAST_SERIAL_FIELD_NUMBER: _builtins.int
+    HISTORY_FIELD_NUMBER: _builtins.int
+    last_serial: _builtins.int
+    history: _builtins.int
     """0 until the server is first restored from a backup; new after each restore."""
-    @property
-    def missing(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___SerialRange]:
+    @_builtins.property
+    def missing(self) -> _containers.RepeatedCompositeFieldContainer[Global___SerialRange]:
         """At most 1,000 ranges, the lowest first."""
 
     def __init__(
         self,
         *,
-        missing: collections.abc.Iterable[global___SerialRange] | None = ...,
-        last_serial: builtins.int = ...,
-        history: builtins.int = ...,
+        missing: _abc.Iterable[Global___SerialRange] | None = ...,
+        last_serial: _builtins.int = ...,
+        history: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["history", b"history", "last_serial", b"last_serial", "missing", b"missing"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["history", b"history", "last_serial", b"last_serial", "missing", b"missing"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ReconcileResponse = ReconcileResponse
+Global___ReconcileResponse: _TypeAlias = ReconcileResponse  # noqa: Y015
 
-@typing.final
-class Evidence(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Evidence(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    CAMERA_FIELD_NUMBER: builtins.int
-    AFTER_FIELD_NUMBER: builtins.int
-    SAMPLE_FIELD_NUMBER: builtins.int
-    camera: builtins.str
-    after: builtins.bool
-    @property
-    def sample(self) -> vendsight.protos.v1.sample_pb2.Sample: ...
+    CAMERA_FIELD_NUMBER: _builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
+    SAMPLE_FIELD_NUMBER: _builtins.int
+    camera: _builtins.str
+    after: _builtins.bool
+    @_builtins.property
+    def sample(self) -> _sample_pb2.Sample: ...
     def __init__(
         self,
         *,
-        camera: builtins.str = ...,
-        after: builtins.bool = ...,
-        sample: vendsight.protos.v1.sample_pb2.Sample | None = ...,
+        camera: _builtins.str = ...,
+        after: _builtins.bool = ...,
+        sample: _sample_pb2.Sample | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["sample", b"sample"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["after", b"after", "camera", b"camera", "sample", b"sample"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["sample", b"sample"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "camera", b"camera", "sample", b"sample"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Evidence = Evidence
+Global___Evidence: _TypeAlias = Evidence  # noqa: Y015
 
-@typing.final
-class UploadVisitResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class UploadVisitResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    RECEIPT_FIELD_NUMBER: builtins.int
-    @property
-    def receipt(self) -> global___Receipt: ...
+    RECEIPT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def receipt(self) -> Global___Receipt: ...
     def __init__(
         self,
         *,
-        receipt: global___Receipt | None = ...,
+        receipt: Global___Receipt | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["receipt", b"receipt"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["receipt", b"receipt"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___UploadVisitResponse = UploadVisitResponse
+Global___UploadVisitResponse: _TypeAlias = UploadVisitResponse  # noqa: Y015
 
-@typing.final
-class GetAnswersRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class GetAnswersRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    SAMPLE_IDS_FIELD_NUMBER: builtins.int
-    @property
-    def sample_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    SAMPLE_IDS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def sample_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
-        sample_ids: collections.abc.Iterable[builtins.str] | None = ...,
+        sample_ids: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["sample_ids", b"sample_ids"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["sample_ids", b"sample_ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___GetAnswersRequest = GetAnswersRequest
+Global___GetAnswersRequest: _TypeAlias = GetAnswersRequest  # noqa: Y015
 
-@typing.final
-class GetAnswersResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class GetAnswersResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    @typing.final
-    class LabelsEntry(google.protobuf.message.Message):
-        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
 
-        KEY_FIELD_NUMBER: builtins.int
-        VALUE_FIELD_NUMBER: builtins.int
-        key: builtins.str
-        @property
-        def value(self) -> vendsight.protos.v1.sample_pb2.Label: ...
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _sample_pb2.Label: ...
         def __init__(
             self,
             *,
-            key: builtins.str = ...,
-            value: vendsight.protos.v1.sample_pb2.Label | None = ...,
+            key: _builtins.str = ...,
+            value: _sample_pb2.Label | None = ...,
         ) -> None: ...
-        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
-        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    LABELS_FIELD_NUMBER: builtins.int
-    @property
-    def labels(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, vendsight.protos.v1.sample_pb2.Label]:
+    LABELS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def labels(self) -> _containers.MessageMap[_builtins.str, _sample_pb2.Label]:
         """By sample id. The teacher's labels are left out: a charge never rests on one."""
 
     def __init__(
         self,
         *,
-        labels: collections.abc.Mapping[builtins.str, vendsight.protos.v1.sample_pb2.Label] | None = ...,
+        labels: _abc.Mapping[_builtins.str, _sample_pb2.Label] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["labels", b"labels"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___GetAnswersResponse = GetAnswersResponse
+Global___GetAnswersResponse: _TypeAlias = GetAnswersResponse  # noqa: Y015
 
-@typing.final
-class RenewCertificateRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class RenewCertificateRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    CERTIFICATE_REQUEST_FIELD_NUMBER: builtins.int
-    certificate_request: builtins.bytes
+    CERTIFICATE_REQUEST_FIELD_NUMBER: _builtins.int
+    certificate_request: _builtins.bytes
     def __init__(
         self,
         *,
-        certificate_request: builtins.bytes = ...,
+        certificate_request: _builtins.bytes = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["certificate_request", b"certificate_request"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["certificate_request", b"certificate_request"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___RenewCertificateRequest = RenewCertificateRequest
+Global___RenewCertificateRequest: _TypeAlias = RenewCertificateRequest  # noqa: Y015
 
-@typing.final
-class RenewCertificateResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class RenewCertificateResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    CERTIFICATE_FIELD_NUMBER: builtins.int
-    certificate: builtins.bytes
+    CERTIFICATE_FIELD_NUMBER: _builtins.int
+    certificate: _builtins.bytes
     def __init__(
         self,
         *,
-        certificate: builtins.bytes = ...,
+        certificate: _builtins.bytes = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["certificate", b"certificate"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["certificate", b"certificate"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___RenewCertificateResponse = RenewCertificateResponse
+Global___RenewCertificateResponse: _TypeAlias = RenewCertificateResponse  # noqa: Y015
 
-@typing.final
-class DeviceStatus(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class DeviceStatus(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    AGENT_VERSION_FIELD_NUMBER: builtins.int
-    VERSION_FIELD_NUMBER: builtins.int
-    BACKEND_FIELD_NUMBER: builtins.int
-    ERROR_FIELD_NUMBER: builtins.int
-    FRAMES_FIELD_NUMBER: builtins.int
-    SPOOLED_SAMPLES_FIELD_NUMBER: builtins.int
-    BUNDLE_FORMAT_FIELD_NUMBER: builtins.int
-    FALLBACK_FIELD_NUMBER: builtins.int
-    FRAME_MS_FIELD_NUMBER: builtins.int
-    CAMERAS_FIELD_NUMBER: builtins.int
-    STOCK_FIELD_NUMBER: builtins.int
-    UNSENT_VISITS_FIELD_NUMBER: builtins.int
-    SENT_BYTES_TODAY_FIELD_NUMBER: builtins.int
-    FAILED_VERSION_FIELD_NUMBER: builtins.int
-    COMPARISON_FIELD_NUMBER: builtins.int
-    OBJECTS_TODAY_FIELD_NUMBER: builtins.int
-    UNCERTAIN_TODAY_FIELD_NUMBER: builtins.int
-    DISK_FIELD_NUMBER: builtins.int
-    CLOCK_FIELD_NUMBER: builtins.int
-    DAMAGED_FILES_FIELD_NUMBER: builtins.int
-    agent_version: builtins.str
-    version: builtins.int
+    AGENT_VERSION_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    BACKEND_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    FRAMES_FIELD_NUMBER: _builtins.int
+    SPOOLED_SAMPLES_FIELD_NUMBER: _builtins.int
+    BUNDLE_FORMAT_FIELD_NUMBER: _builtins.int
+    FALLBACK_FIELD_NUMBER: _builtins.int
+    FRAME_MS_FIELD_NUMBER: _builtins.int
+    CAMERAS_FIELD_NUMBER: _builtins.int
+    STOCK_FIELD_NUMBER: _builtins.int
+    UNSENT_VISITS_FIELD_NUMBER: _builtins.int
+    SENT_BYTES_TODAY_FIELD_NUMBER: _builtins.int
+    FAILED_VERSION_FIELD_NUMBER: _builtins.int
+    COMPARISON_FIELD_NUMBER: _builtins.int
+    OBJECTS_TODAY_FIELD_NUMBER: _builtins.int
+    UNCERTAIN_TODAY_FIELD_NUMBER: _builtins.int
+    DISK_FIELD_NUMBER: _builtins.int
+    CLOCK_FIELD_NUMBER: _builtins.int
+    DAMAGED_FILES_FIELD_NUMBER: _builtins.int
+    agent_version: _builtins.str
+    version: _builtins.int
     """The version being served; 0 for none, or for a bundle from the device's own disk."""
-    backend: builtins.str
+    backend: _builtins.str
     """What really runs the network, such as "tensorrt" or "openvino-int8"."""
-    error: builtins.str
+    error: _builtins.str
     """Why the desired release is not being served."""
-    frames: builtins.int
-    spooled_samples: builtins.int
-    bundle_format: builtins.int
+    frames: _builtins.int
+    spooled_samples: _builtins.int
+    bundle_format: _builtins.int
     """The newest bundle format that the agent can run."""
-    fallback: builtins.str
+    fallback: _builtins.str
     """Why a GPU that is installed is not used."""
-    frame_ms: builtins.float
-    unsent_visits: builtins.int
-    sent_bytes_today: builtins.int
-    failed_version: builtins.int
+    frame_ms: _builtins.float
+    unsent_visits: _builtins.int
+    sent_bytes_today: _builtins.int
+    failed_version: _builtins.int
     """A version that is itself at fault: it failed its probe, or the agent kept crashing on it."""
-    objects_today: builtins.int
+    objects_today: _builtins.int
     """In today's settled scenes: all objects, and those that were uncertain."""
-    uncertain_today: builtins.int
-    disk: builtins.str
+    uncertain_today: _builtins.int
+    disk: _builtins.str
     """Why the cabinet cannot record a sale, or soon will not."""
-    clock: builtins.float
+    clock: _builtins.float
     """In seconds since 1970."""
-    @property
-    def cameras(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.basket_pb2.CameraStatus]: ...
-    @property
-    def stock(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.basket_pb2.Line]: ...
-    @property
-    def comparison(self) -> global___Comparison: ...
-    @property
-    def damaged_files(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    @_builtins.property
+    def cameras(self) -> _containers.RepeatedCompositeFieldContainer[_basket_pb2.CameraStatus]: ...
+    @_builtins.property
+    def stock(self) -> _containers.RepeatedCompositeFieldContainer[_basket_pb2.Line]: ...
+    @_builtins.property
+    def comparison(self) -> Global___Comparison: ...
+    @_builtins.property
+    def damaged_files(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Its files that were found damaged in the last week."""
 
     def __init__(
         self,
         *,
-        agent_version: builtins.str = ...,
-        version: builtins.int = ...,
-        backend: builtins.str = ...,
-        error: builtins.str = ...,
-        frames: builtins.int = ...,
-        spooled_samples: builtins.int = ...,
-        bundle_format: builtins.int = ...,
-        fallback: builtins.str = ...,
-        frame_ms: builtins.float = ...,
-        cameras: collections.abc.Iterable[vendsight.protos.v1.basket_pb2.CameraStatus] | None = ...,
-        stock: collections.abc.Iterable[vendsight.protos.v1.basket_pb2.Line] | None = ...,
-        unsent_visits: builtins.int = ...,
-        sent_bytes_today: builtins.int = ...,
-        failed_version: builtins.int = ...,
-        comparison: global___Comparison | None = ...,
-        objects_today: builtins.int = ...,
-        uncertain_today: builtins.int = ...,
-        disk: builtins.str = ...,
-        clock: builtins.float | None = ...,
-        damaged_files: collections.abc.Iterable[builtins.str] | None = ...,
+        agent_version: _builtins.str = ...,
+        version: _builtins.int = ...,
+        backend: _builtins.str = ...,
+        error: _builtins.str = ...,
+        frames: _builtins.int = ...,
+        spooled_samples: _builtins.int = ...,
+        bundle_format: _builtins.int = ...,
+        fallback: _builtins.str = ...,
+        frame_ms: _builtins.float = ...,
+        cameras: _abc.Iterable[_basket_pb2.CameraStatus] | None = ...,
+        stock: _abc.Iterable[_basket_pb2.Line] | None = ...,
+        unsent_visits: _builtins.int = ...,
+        sent_bytes_today: _builtins.int = ...,
+        failed_version: _builtins.int = ...,
+        comparison: Global___Comparison | None = ...,
+        objects_today: _builtins.int = ...,
+        uncertain_today: _builtins.int = ...,
+        disk: _builtins.str = ...,
+        clock: _builtins.float | None = ...,
+        damaged_files: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_clock", b"_clock", "clock", b"clock", "comparison", b"comparison"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_clock", b"_clock", "agent_version", b"agent_version", "backend", b"backend", "bundle_format", b"bundle_format", "cameras", b"cameras", "clock", b"clock", "comparison", b"comparison", "damaged_files", b"damaged_files", "disk", b"disk", "error", b"error", "failed_version", b"failed_version", "fallback", b"fallback", "frame_ms", b"frame_ms", "frames", b"frames", "objects_today", b"objects_today", "sent_bytes_today", b"sent_bytes_today", "spooled_samples", b"spooled_samples", "stock", b"stock", "uncertain_today", b"uncertain_today", "unsent_visits", b"unsent_visits", "version", b"version"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_clock", b"_clock"]) -> typing.Literal["clock"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_clock", b"_clock", "clock", b"clock", "comparison", b"comparison"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_clock", b"_clock", "agent_version", b"agent_version", "backend", b"backend", "bundle_format", b"bundle_format", "cameras", b"cameras", "clock", b"clock", "comparison", b"comparison", "damaged_files", b"damaged_files", "disk", b"disk", "error", b"error", "failed_version", b"failed_version", "fallback", b"fallback", "frame_ms", b"frame_ms", "frames", b"frames", "objects_today", b"objects_today", "sent_bytes_today", b"sent_bytes_today", "spooled_samples", b"spooled_samples", "stock", b"stock", "uncertain_today", b"uncertain_today", "unsent_visits", b"unsent_visits", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__clock: _TypeAlias = _typing.Literal["clock"]  # noqa: Y015
+    _WhichOneofArgType__clock: _TypeAlias = _typing.Literal["_clock", b"_clock"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__clock) -> _WhichOneofReturnType__clock | None: ...
 
-global___DeviceStatus = DeviceStatus
+Global___DeviceStatus: _TypeAlias = DeviceStatus  # noqa: Y015
 
-@typing.final
-class Comparison(google.protobuf.message.Message):
+@_typing.final
+class Comparison(_message.Message):
     """A newcomer beside the incumbent, on the same settled scenes."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    @typing.final
-    class ConfidentEntry(google.protobuf.message.Message):
-        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    @_typing.final
+    class ConfidentEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
 
-        KEY_FIELD_NUMBER: builtins.int
-        VALUE_FIELD_NUMBER: builtins.int
-        key: builtins.str
-        value: builtins.int
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
         def __init__(
             self,
             *,
-            key: builtins.str = ...,
-            value: builtins.int = ...,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
         ) -> None: ...
-        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    @typing.final
-    class LostEntry(google.protobuf.message.Message):
-        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    @_typing.final
+    class LostEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
 
-        KEY_FIELD_NUMBER: builtins.int
-        VALUE_FIELD_NUMBER: builtins.int
-        key: builtins.str
-        value: builtins.int
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
         def __init__(
             self,
             *,
-            key: builtins.str = ...,
-            value: builtins.int = ...,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
         ) -> None: ...
-        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    VERSION_FIELD_NUMBER: builtins.int
-    SCENES_FIELD_NUMBER: builtins.int
-    INCUMBENT_MS_FIELD_NUMBER: builtins.int
-    NEWCOMER_MS_FIELD_NUMBER: builtins.int
-    INCUMBENT_DETECTIONS_FIELD_NUMBER: builtins.int
-    NEWCOMER_DETECTIONS_FIELD_NUMBER: builtins.int
-    CONFIDENT_FIELD_NUMBER: builtins.int
-    LOST_FIELD_NUMBER: builtins.int
-    version: builtins.int
-    scenes: builtins.int
-    incumbent_ms: builtins.float
-    newcomer_ms: builtins.float
-    incumbent_detections: builtins.int
-    newcomer_detections: builtins.int
-    @property
-    def confident(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]:
+    VERSION_FIELD_NUMBER: _builtins.int
+    SCENES_FIELD_NUMBER: _builtins.int
+    INCUMBENT_MS_FIELD_NUMBER: _builtins.int
+    NEWCOMER_MS_FIELD_NUMBER: _builtins.int
+    INCUMBENT_DETECTIONS_FIELD_NUMBER: _builtins.int
+    NEWCOMER_DETECTIONS_FIELD_NUMBER: _builtins.int
+    CONFIDENT_FIELD_NUMBER: _builtins.int
+    LOST_FIELD_NUMBER: _builtins.int
+    version: _builtins.int
+    scenes: _builtins.int
+    incumbent_ms: _builtins.float
+    newcomer_ms: _builtins.float
+    incumbent_detections: _builtins.int
+    newcomer_detections: _builtins.int
+    @_builtins.property
+    def confident(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """By class name: what the incumbent saw confidently, and how much of that the newcomer lost or renamed."""
 
-    @property
-    def lost(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]: ...
+    @_builtins.property
+    def lost(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]: ...
     def __init__(
         self,
         *,
-        version: builtins.int = ...,
-        scenes: builtins.int = ...,
-        incumbent_ms: builtins.float = ...,
-        newcomer_ms: builtins.float = ...,
-        incumbent_detections: builtins.int = ...,
-        newcomer_detections: builtins.int = ...,
-        confident: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
-        lost: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
+        version: _builtins.int = ...,
+        scenes: _builtins.int = ...,
+        incumbent_ms: _builtins.float = ...,
+        newcomer_ms: _builtins.float = ...,
+        incumbent_detections: _builtins.int = ...,
+        newcomer_detections: _builtins.int = ...,
+        confident: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        lost: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["confident", b"confident", "incumbent_detections", b"incumbent_detections", "incumbent_ms", b"incumbent_ms", "lost", b"lost", "newcomer_detections", b"newcomer_detections", "newcomer_ms", b"newcomer_ms", "scenes", b"scenes", "version", b"version"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["confident", b"confident", "incumbent_detections", b"incumbent_detections", "incumbent_ms", b"incumbent_ms", "lost", b"lost", "newcomer_detections", b"newcomer_detections", "newcomer_ms", b"newcomer_ms", "scenes", b"scenes", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Comparison = Comparison
+Global___Comparison: _TypeAlias = Comparison  # noqa: Y015
 
-@typing.final
-class SyncRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class SyncRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    STATUS_FIELD_NUMBER: builtins.int
-    @property
-    def status(self) -> global___DeviceStatus: ...
+    STATUS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def status(self) -> Global___DeviceStatus: ...
     def __init__(
         self,
         *,
-        status: global___DeviceStatus | None = ...,
+        status: Global___DeviceStatus | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["status", b"status"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["status", b"status"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["status", b"status"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["status", b"status"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___SyncRequest = SyncRequest
+Global___SyncRequest: _TypeAlias = SyncRequest  # noqa: Y015
 
-@typing.final
-class SyncResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class SyncResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    RELEASE_FIELD_NUMBER: builtins.int
-    POLICY_FIELD_NUMBER: builtins.int
-    PRODUCTS_FIELD_NUMBER: builtins.int
-    TRIAL_FIELD_NUMBER: builtins.int
-    ASSORTMENT_FIELD_NUMBER: builtins.int
-    SIGNING_KEYS_FIELD_NUMBER: builtins.int
-    RENEW_CERTIFICATE_FIELD_NUMBER: builtins.int
-    renew_certificate: builtins.bool
-    @property
-    def release(self) -> global___SignedRelease:
+    RELEASE_FIELD_NUMBER: _builtins.int
+    POLICY_FIELD_NUMBER: _builtins.int
+    PRODUCTS_FIELD_NUMBER: _builtins.int
+    TRIAL_FIELD_NUMBER: _builtins.int
+    ASSORTMENT_FIELD_NUMBER: _builtins.int
+    SIGNING_KEYS_FIELD_NUMBER: _builtins.int
+    RENEW_CERTIFICATE_FIELD_NUMBER: _builtins.int
+    renew_certificate: _builtins.bool
+    @_builtins.property
+    def release(self) -> Global___SignedRelease:
         """Absent until a version is published."""
 
-    @property
-    def policy(self) -> global___SamplingPolicy: ...
-    @property
-    def products(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.sample_pb2.Product]: ...
-    @property
-    def trial(self) -> global___SignedRelease:
+    @_builtins.property
+    def policy(self) -> Global___SamplingPolicy: ...
+    @_builtins.property
+    def products(self) -> _containers.RepeatedCompositeFieldContainer[_sample_pb2.Product]: ...
+    @_builtins.property
+    def trial(self) -> Global___SignedRelease:
         """For a canary: a version to run beside the released one, and report on."""
 
-    @property
-    def assortment(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    @_builtins.property
+    def assortment(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Class names that this cabinet sells; empty for all."""
 
-    @property
-    def signing_keys(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Endorsement]:
+    @_builtins.property
+    def signing_keys(self) -> _containers.RepeatedCompositeFieldContainer[Global___Endorsement]:
         """Each signing key after the first, oldest first."""
 
     def __init__(
         self,
         *,
-        release: global___SignedRelease | None = ...,
-        policy: global___SamplingPolicy | None = ...,
-        products: collections.abc.Iterable[vendsight.protos.v1.sample_pb2.Product] | None = ...,
-        trial: global___SignedRelease | None = ...,
-        assortment: collections.abc.Iterable[builtins.str] | None = ...,
-        signing_keys: collections.abc.Iterable[global___Endorsement] | None = ...,
-        renew_certificate: builtins.bool = ...,
+        release: Global___SignedRelease | None = ...,
+        policy: Global___SamplingPolicy | None = ...,
+        products: _abc.Iterable[_sample_pb2.Product] | None = ...,
+        trial: Global___SignedRelease | None = ...,
+        assortment: _abc.Iterable[_builtins.str] | None = ...,
+        signing_keys: _abc.Iterable[Global___Endorsement] | None = ...,
+        renew_certificate: _builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["policy", b"policy", "release", b"release", "trial", b"trial"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["assortment", b"assortment", "policy", b"policy", "products", b"products", "release", b"release", "renew_certificate", b"renew_certificate", "signing_keys", b"signing_keys", "trial", b"trial"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["policy", b"policy", "release", b"release", "trial", b"trial"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assortment", b"assortment", "policy", b"policy", "products", b"products", "release", b"release", "renew_certificate", b"renew_certificate", "signing_keys", b"signing_keys", "trial", b"trial"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___SyncResponse = SyncResponse
+Global___SyncResponse: _TypeAlias = SyncResponse  # noqa: Y015
 
-@typing.final
-class Endorsement(google.protobuf.message.Message):
+@_typing.final
+class Endorsement(_message.Message):
     """A signing key, vouched for by the one before it."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    KEY_FIELD_NUMBER: builtins.int
-    SIGNATURE_FIELD_NUMBER: builtins.int
-    key: builtins.bytes
-    signature: builtins.bytes
+    KEY_FIELD_NUMBER: _builtins.int
+    SIGNATURE_FIELD_NUMBER: _builtins.int
+    key: _builtins.bytes
+    signature: _builtins.bytes
     """Ed25519, over "vendsight key v1\\n" followed by `key`."""
     def __init__(
         self,
         *,
-        key: builtins.bytes = ...,
-        signature: builtins.bytes = ...,
+        key: _builtins.bytes = ...,
+        signature: _builtins.bytes = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["key", b"key", "signature", b"signature"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "signature", b"signature"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Endorsement = Endorsement
+Global___Endorsement: _TypeAlias = Endorsement  # noqa: Y015
 
-@typing.final
-class Release(google.protobuf.message.Message):
+@_typing.final
+class Release(_message.Message):
     """The order to run a version."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    SEQUENCE_FIELD_NUMBER: builtins.int
-    VERSION_FIELD_NUMBER: builtins.int
-    MANIFEST_SHA256_FIELD_NUMBER: builtins.int
-    TRIAL_FIELD_NUMBER: builtins.int
-    sequence: builtins.int
+    SEQUENCE_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    MANIFEST_SHA256_FIELD_NUMBER: _builtins.int
+    TRIAL_FIELD_NUMBER: _builtins.int
+    sequence: _builtins.int
     """Rises with every change to who runs what, rollbacks included. Devices refuse a lower one than they have taken."""
-    version: builtins.int
-    manifest_sha256: builtins.str
+    version: _builtins.int
+    manifest_sha256: _builtins.str
     """The manifest in turn holds the hash of every file."""
-    trial: builtins.bool
+    trial: _builtins.bool
     """To be tried, never served."""
     def __init__(
         self,
         *,
-        sequence: builtins.int = ...,
-        version: builtins.int = ...,
-        manifest_sha256: builtins.str = ...,
-        trial: builtins.bool = ...,
+        sequence: _builtins.int = ...,
+        version: _builtins.int = ...,
+        manifest_sha256: _builtins.str = ...,
+        trial: _builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["manifest_sha256", b"manifest_sha256", "sequence", b"sequence", "trial", b"trial", "version", b"version"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["manifest_sha256", b"manifest_sha256", "sequence", b"sequence", "trial", b"trial", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Release = Release
+Global___Release: _TypeAlias = Release  # noqa: Y015
 
-@typing.final
-class SignedRelease(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class SignedRelease(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    RELEASE_FIELD_NUMBER: builtins.int
-    SIGNATURE_FIELD_NUMBER: builtins.int
-    release: builtins.bytes
+    RELEASE_FIELD_NUMBER: _builtins.int
+    SIGNATURE_FIELD_NUMBER: _builtins.int
+    release: _builtins.bytes
     """A serialised Release."""
-    signature: builtins.bytes
+    signature: _builtins.bytes
     """Ed25519, over "vendsight release v1\\n" followed by `release`."""
     def __init__(
         self,
         *,
-        release: builtins.bytes = ...,
-        signature: builtins.bytes = ...,
+        release: _builtins.bytes = ...,
+        signature: _builtins.bytes = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["release", b"release", "signature", b"signature"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["release", b"release", "signature", b"signature"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___SignedRelease = SignedRelease
+Global___SignedRelease: _TypeAlias = SignedRelease  # noqa: Y015
 
-@typing.final
-class SamplingPolicy(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class SamplingPolicy(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    LOW_FIELD_NUMBER: builtins.int
-    HIGH_FIELD_NUMBER: builtins.int
-    CONFIDENT_SHARE_FIELD_NUMBER: builtins.int
-    DAILY_BYTES_FIELD_NUMBER: builtins.int
-    AUDIT_FRAMES_FIELD_NUMBER: builtins.int
-    low: builtins.float
+    LOW_FIELD_NUMBER: _builtins.int
+    HIGH_FIELD_NUMBER: _builtins.int
+    CONFIDENT_SHARE_FIELD_NUMBER: _builtins.int
+    DAILY_BYTES_FIELD_NUMBER: _builtins.int
+    AUDIT_FRAMES_FIELD_NUMBER: _builtins.int
+    low: _builtins.float
     """Detections between these two confidences are uncertain."""
-    high: builtins.float
-    confident_share: builtins.float
+    high: _builtins.float
+    confident_share: _builtins.float
     """The share of confident detections to sample too."""
-    daily_bytes: builtins.int
+    daily_bytes: _builtins.int
     """A device may set itself less."""
-    audit_frames: builtins.int
+    audit_frames: _builtins.int
     """Whole frames to send each day. None unless the operator asks."""
     def __init__(
         self,
         *,
-        low: builtins.float = ...,
-        high: builtins.float = ...,
-        confident_share: builtins.float = ...,
-        daily_bytes: builtins.int = ...,
-        audit_frames: builtins.int = ...,
+        low: _builtins.float = ...,
+        high: _builtins.float = ...,
+        confident_share: _builtins.float = ...,
+        daily_bytes: _builtins.int = ...,
+        audit_frames: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["audit_frames", b"audit_frames", "confident_share", b"confident_share", "daily_bytes", b"daily_bytes", "high", b"high", "low", b"low"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["audit_frames", b"audit_frames", "confident_share", b"confident_share", "daily_bytes", b"daily_bytes", "high", b"high", "low", b"low"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___SamplingPolicy = SamplingPolicy
+Global___SamplingPolicy: _TypeAlias = SamplingPolicy  # noqa: Y015
 
-@typing.final
-class DownloadFileRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class DownloadFileRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    VERSION_FIELD_NUMBER: builtins.int
-    NAME_FIELD_NUMBER: builtins.int
-    OFFSET_FIELD_NUMBER: builtins.int
-    BASE_SHA256_FIELD_NUMBER: builtins.int
-    version: builtins.int
-    name: builtins.str
+    VERSION_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    OFFSET_FIELD_NUMBER: _builtins.int
+    BASE_SHA256_FIELD_NUMBER: _builtins.int
+    version: _builtins.int
+    name: _builtins.str
     """"manifest.json", "probe.npz", "gallery.npz" or one of the ONNX files."""
-    offset: builtins.int
+    offset: _builtins.int
     """Where a broken download goes on."""
-    base_sha256: builtins.str
+    base_sha256: _builtins.str
     """The same file of another version, which the device holds. The answer is a zstd frame with that file as its
     dictionary, or with none if this is empty. NOT_FOUND if the server no longer has it.
     """
     def __init__(
         self,
         *,
-        version: builtins.int = ...,
-        name: builtins.str = ...,
-        offset: builtins.int = ...,
-        base_sha256: builtins.str = ...,
+        version: _builtins.int = ...,
+        name: _builtins.str = ...,
+        offset: _builtins.int = ...,
+        base_sha256: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["base_sha256", b"base_sha256", "name", b"name", "offset", b"offset", "version", b"version"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base_sha256", b"base_sha256", "name", b"name", "offset", b"offset", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___DownloadFileRequest = DownloadFileRequest
+Global___DownloadFileRequest: _TypeAlias = DownloadFileRequest  # noqa: Y015
 
-@typing.final
-class DownloadFileResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class DownloadFileResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    CHUNK_FIELD_NUMBER: builtins.int
-    chunk: builtins.bytes
+    CHUNK_FIELD_NUMBER: _builtins.int
+    chunk: _builtins.bytes
     def __init__(
         self,
         *,
-        chunk: builtins.bytes = ...,
+        chunk: _builtins.bytes = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["chunk", b"chunk"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___DownloadFileResponse = DownloadFileResponse
+Global___DownloadFileResponse: _TypeAlias = DownloadFileResponse  # noqa: Y015

@@ -3,212 +3,171 @@
 isort:skip_file
 """
 
-import abc
-import collections.abc
-import grpc
-import grpc.aio
-import typing
-import vendsight.protos.v1.device_pb2
+from collections import abc as _abc
+from grpc import aio as _aio
+from vendsight.protos.v1 import device_pb2 as _device_pb2
+import abc as _abc_1
+import grpc as _grpc
+import sys
+import typing as _typing
 
-_T = typing.TypeVar("_T")
+if sys.version_info >= (3, 11):
+    from typing import Self as _Self
+else:
+    from typing_extensions import Self as _Self
 
-class _MaybeAsyncIterator(collections.abc.AsyncIterator[_T], collections.abc.Iterator[_T], metaclass=abc.ABCMeta): ...
+_T = _typing.TypeVar("_T")
 
-class _ServicerContext(grpc.ServicerContext, grpc.aio.ServicerContext):  # type: ignore[misc, type-arg]
+class _MaybeAsyncIterator(_abc.AsyncIterator[_T], _abc.Iterator[_T], metaclass=_abc_1.ABCMeta): ...
+
+class _ServicerContext(_grpc.ServicerContext, _aio.ServicerContext):  # type: ignore[misc, type-arg]
     ...
+
+GRPC_GENERATED_VERSION: str
+GRPC_VERSION: str
 
 class EnrollmentServiceStub:
     """For the short-lived identity inside a token."""
 
-    def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
-    Enroll: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.device_pb2.EnrollRequest,
-        vendsight.protos.v1.device_pb2.EnrollResponse,
-    ]
+    @_typing.overload
+    def __new__(cls, channel: _grpc.Channel) -> _Self: ...
+    @_typing.overload
+    def __new__(cls, channel: _aio.Channel) -> EnrollmentServiceAsyncStub: ...
+    Enroll: _grpc.UnaryUnaryMultiCallable[_device_pb2.EnrollRequest, _device_pb2.EnrollResponse]
     """Trades the token for a device certificate. Safe to repeat with the same key.
     PERMISSION_DENIED: the token has expired, or another key has used it.
     """
 
-class EnrollmentServiceAsyncStub:
+@_typing.type_check_only
+class EnrollmentServiceAsyncStub(EnrollmentServiceStub):
     """For the short-lived identity inside a token."""
 
-    Enroll: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.device_pb2.EnrollRequest,
-        vendsight.protos.v1.device_pb2.EnrollResponse,
-    ]
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    Enroll: _aio.UnaryUnaryMultiCallable[_device_pb2.EnrollRequest, _device_pb2.EnrollResponse]  # type: ignore[assignment]
     """Trades the token for a device certificate. Safe to repeat with the same key.
     PERMISSION_DENIED: the token has expired, or another key has used it.
     """
 
-class EnrollmentServiceServicer(metaclass=abc.ABCMeta):
+class EnrollmentServiceServicer(metaclass=_abc_1.ABCMeta):
     """For the short-lived identity inside a token."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def Enroll(
         self,
-        request: vendsight.protos.v1.device_pb2.EnrollRequest,
+        request: _device_pb2.EnrollRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.device_pb2.EnrollResponse, collections.abc.Awaitable[vendsight.protos.v1.device_pb2.EnrollResponse]]:
+    ) -> _typing.Union[_device_pb2.EnrollResponse, _abc.Awaitable[_device_pb2.EnrollResponse]]:
         """Trades the token for a device certificate. Safe to repeat with the same key.
         PERMISSION_DENIED: the token has expired, or another key has used it.
         """
 
-def add_EnrollmentServiceServicer_to_server(servicer: EnrollmentServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
+def add_EnrollmentServiceServicer_to_server(servicer: EnrollmentServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
 
 class DeviceServiceStub:
     """For enrolled devices, which always dial out. A revoked device gets PERMISSION_DENIED, and one that calls too
     often RESOURCE_EXHAUSTED.
     """
 
-    def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
-    UploadSamples: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.device_pb2.UploadSamplesRequest,
-        vendsight.protos.v1.device_pb2.UploadSamplesResponse,
-    ]
+    @_typing.overload
+    def __new__(cls, channel: _grpc.Channel) -> _Self: ...
+    @_typing.overload
+    def __new__(cls, channel: _aio.Channel) -> DeviceServiceAsyncStub: ...
+    UploadSamples: _grpc.UnaryUnaryMultiCallable[_device_pb2.UploadSamplesRequest, _device_pb2.UploadSamplesResponse]
     """Stores at most 256 samples. Every id in the answer may be forgotten by the device."""
-
-    UploadVisit: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.device_pb2.UploadVisitRequest,
-        vendsight.protos.v1.device_pb2.UploadVisitResponse,
-    ]
+    UploadVisit: _grpc.UnaryUnaryMultiCallable[_device_pb2.UploadVisitRequest, _device_pb2.UploadVisitResponse]
     """Stores one visit, once however often it is sent."""
-
-    Reconcile: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.device_pb2.ReconcileRequest,
-        vendsight.protos.v1.device_pb2.ReconcileResponse,
-    ]
+    Reconcile: _grpc.UnaryUnaryMultiCallable[_device_pb2.ReconcileRequest, _device_pb2.ReconcileResponse]
     """Compares the cabinet's numbered visits with the server's, and says which to send. Safe to repeat."""
-
-    GetAnswers: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.device_pb2.GetAnswersRequest,
-        vendsight.protos.v1.device_pb2.GetAnswersResponse,
-    ]
+    GetAnswers: _grpc.UnaryUnaryMultiCallable[_device_pb2.GetAnswersRequest, _device_pb2.GetAnswersResponse]
     """Gives what people have said of these samples of the device's own, at most 1,000."""
-
-    RenewCertificate: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.device_pb2.RenewCertificateRequest,
-        vendsight.protos.v1.device_pb2.RenewCertificateResponse,
-    ]
+    RenewCertificate: _grpc.UnaryUnaryMultiCallable[_device_pb2.RenewCertificateRequest, _device_pb2.RenewCertificateResponse]
     """Certifies a new key. The old certificate works until the new one is first used."""
-
-    Sync: grpc.StreamStreamMultiCallable[
-        vendsight.protos.v1.device_pb2.SyncRequest,
-        vendsight.protos.v1.device_pb2.SyncResponse,
-    ]
+    Sync: _grpc.StreamStreamMultiCallable[_device_pb2.SyncRequest, _device_pb2.SyncResponse]
     """Heartbeats go up; the whole desired state comes down, at once and after every change."""
-
-    DownloadFile: grpc.UnaryStreamMultiCallable[
-        vendsight.protos.v1.device_pb2.DownloadFileRequest,
-        vendsight.protos.v1.device_pb2.DownloadFileResponse,
-    ]
+    DownloadFile: _grpc.UnaryStreamMultiCallable[_device_pb2.DownloadFileRequest, _device_pb2.DownloadFileResponse]
     """Sends one file that devices run. NOT_FOUND for training weights and for versions never released."""
 
-class DeviceServiceAsyncStub:
+@_typing.type_check_only
+class DeviceServiceAsyncStub(DeviceServiceStub):
     """For enrolled devices, which always dial out. A revoked device gets PERMISSION_DENIED, and one that calls too
     often RESOURCE_EXHAUSTED.
     """
 
-    UploadSamples: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.device_pb2.UploadSamplesRequest,
-        vendsight.protos.v1.device_pb2.UploadSamplesResponse,
-    ]
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    UploadSamples: _aio.UnaryUnaryMultiCallable[_device_pb2.UploadSamplesRequest, _device_pb2.UploadSamplesResponse]  # type: ignore[assignment]
     """Stores at most 256 samples. Every id in the answer may be forgotten by the device."""
-
-    UploadVisit: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.device_pb2.UploadVisitRequest,
-        vendsight.protos.v1.device_pb2.UploadVisitResponse,
-    ]
+    UploadVisit: _aio.UnaryUnaryMultiCallable[_device_pb2.UploadVisitRequest, _device_pb2.UploadVisitResponse]  # type: ignore[assignment]
     """Stores one visit, once however often it is sent."""
-
-    Reconcile: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.device_pb2.ReconcileRequest,
-        vendsight.protos.v1.device_pb2.ReconcileResponse,
-    ]
+    Reconcile: _aio.UnaryUnaryMultiCallable[_device_pb2.ReconcileRequest, _device_pb2.ReconcileResponse]  # type: ignore[assignment]
     """Compares the cabinet's numbered visits with the server's, and says which to send. Safe to repeat."""
-
-    GetAnswers: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.device_pb2.GetAnswersRequest,
-        vendsight.protos.v1.device_pb2.GetAnswersResponse,
-    ]
+    GetAnswers: _aio.UnaryUnaryMultiCallable[_device_pb2.GetAnswersRequest, _device_pb2.GetAnswersResponse]  # type: ignore[assignment]
     """Gives what people have said of these samples of the device's own, at most 1,000."""
-
-    RenewCertificate: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.device_pb2.RenewCertificateRequest,
-        vendsight.protos.v1.device_pb2.RenewCertificateResponse,
-    ]
+    RenewCertificate: _aio.UnaryUnaryMultiCallable[_device_pb2.RenewCertificateRequest, _device_pb2.RenewCertificateResponse]  # type: ignore[assignment]
     """Certifies a new key. The old certificate works until the new one is first used."""
-
-    Sync: grpc.aio.StreamStreamMultiCallable[
-        vendsight.protos.v1.device_pb2.SyncRequest,
-        vendsight.protos.v1.device_pb2.SyncResponse,
-    ]
+    Sync: _aio.StreamStreamMultiCallable[_device_pb2.SyncRequest, _device_pb2.SyncResponse]  # type: ignore[assignment]
     """Heartbeats go up; the whole desired state comes down, at once and after every change."""
-
-    DownloadFile: grpc.aio.UnaryStreamMultiCallable[
-        vendsight.protos.v1.device_pb2.DownloadFileRequest,
-        vendsight.protos.v1.device_pb2.DownloadFileResponse,
-    ]
+    DownloadFile: _aio.UnaryStreamMultiCallable[_device_pb2.DownloadFileRequest, _device_pb2.DownloadFileResponse]  # type: ignore[assignment]
     """Sends one file that devices run. NOT_FOUND for training weights and for versions never released."""
 
-class DeviceServiceServicer(metaclass=abc.ABCMeta):
+class DeviceServiceServicer(metaclass=_abc_1.ABCMeta):
     """For enrolled devices, which always dial out. A revoked device gets PERMISSION_DENIED, and one that calls too
     often RESOURCE_EXHAUSTED.
     """
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def UploadSamples(
         self,
-        request: vendsight.protos.v1.device_pb2.UploadSamplesRequest,
+        request: _device_pb2.UploadSamplesRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.device_pb2.UploadSamplesResponse, collections.abc.Awaitable[vendsight.protos.v1.device_pb2.UploadSamplesResponse]]:
+    ) -> _typing.Union[_device_pb2.UploadSamplesResponse, _abc.Awaitable[_device_pb2.UploadSamplesResponse]]:
         """Stores at most 256 samples. Every id in the answer may be forgotten by the device."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def UploadVisit(
         self,
-        request: vendsight.protos.v1.device_pb2.UploadVisitRequest,
+        request: _device_pb2.UploadVisitRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.device_pb2.UploadVisitResponse, collections.abc.Awaitable[vendsight.protos.v1.device_pb2.UploadVisitResponse]]:
+    ) -> _typing.Union[_device_pb2.UploadVisitResponse, _abc.Awaitable[_device_pb2.UploadVisitResponse]]:
         """Stores one visit, once however often it is sent."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def Reconcile(
         self,
-        request: vendsight.protos.v1.device_pb2.ReconcileRequest,
+        request: _device_pb2.ReconcileRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.device_pb2.ReconcileResponse, collections.abc.Awaitable[vendsight.protos.v1.device_pb2.ReconcileResponse]]:
+    ) -> _typing.Union[_device_pb2.ReconcileResponse, _abc.Awaitable[_device_pb2.ReconcileResponse]]:
         """Compares the cabinet's numbered visits with the server's, and says which to send. Safe to repeat."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def GetAnswers(
         self,
-        request: vendsight.protos.v1.device_pb2.GetAnswersRequest,
+        request: _device_pb2.GetAnswersRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.device_pb2.GetAnswersResponse, collections.abc.Awaitable[vendsight.protos.v1.device_pb2.GetAnswersResponse]]:
+    ) -> _typing.Union[_device_pb2.GetAnswersResponse, _abc.Awaitable[_device_pb2.GetAnswersResponse]]:
         """Gives what people have said of these samples of the device's own, at most 1,000."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def RenewCertificate(
         self,
-        request: vendsight.protos.v1.device_pb2.RenewCertificateRequest,
+        request: _device_pb2.RenewCertificateRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.device_pb2.RenewCertificateResponse, collections.abc.Awaitable[vendsight.protos.v1.device_pb2.RenewCertificateResponse]]:
+    ) -> _typing.Union[_device_pb2.RenewCertificateResponse, _abc.Awaitable[_device_pb2.RenewCertificateResponse]]:
         """Certifies a new key. The old certificate works until the new one is first used."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def Sync(
         self,
-        request_iterator: _MaybeAsyncIterator[vendsight.protos.v1.device_pb2.SyncRequest],
+        request_iterator: _MaybeAsyncIterator[_device_pb2.SyncRequest],
         context: _ServicerContext,
-    ) -> typing.Union[collections.abc.Iterator[vendsight.protos.v1.device_pb2.SyncResponse], collections.abc.AsyncIterator[vendsight.protos.v1.device_pb2.SyncResponse]]:
+    ) -> _typing.Union[_abc.Iterator[_device_pb2.SyncResponse], _abc.AsyncIterator[_device_pb2.SyncResponse]]:
         """Heartbeats go up; the whole desired state comes down, at once and after every change."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def DownloadFile(
         self,
-        request: vendsight.protos.v1.device_pb2.DownloadFileRequest,
+        request: _device_pb2.DownloadFileRequest,
         context: _ServicerContext,
-    ) -> typing.Union[collections.abc.Iterator[vendsight.protos.v1.device_pb2.DownloadFileResponse], collections.abc.AsyncIterator[vendsight.protos.v1.device_pb2.DownloadFileResponse]]:
+    ) -> _typing.Union[_abc.Iterator[_device_pb2.DownloadFileResponse], _abc.AsyncIterator[_device_pb2.DownloadFileResponse]]:
         """Sends one file that devices run. NOT_FOUND for training weights and for versions never released."""
 
-def add_DeviceServiceServicer_to_server(servicer: DeviceServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
+def add_DeviceServiceServicer_to_server(servicer: DeviceServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -3,34 +3,34 @@
 isort:skip_file
 """
 
-import builtins
-import collections.abc
-import google.protobuf.descriptor
-import google.protobuf.internal.containers
-import google.protobuf.internal.enum_type_wrapper
-import google.protobuf.message
-import google.protobuf.timestamp_pb2
+from collections import abc as _abc
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from vendsight.protos.v1 import basket_pb2 as _basket_pb2
+from vendsight.protos.v1 import blob_pb2 as _blob_pb2
+from vendsight.protos.v1 import device_pb2 as _device_pb2
+from vendsight.protos.v1 import sample_pb2 as _sample_pb2
+from vendsight.protos.v1 import trainer_pb2 as _trainer_pb2
+import builtins as _builtins
 import sys
-import typing
-import vendsight.protos.v1.basket_pb2
-import vendsight.protos.v1.blob_pb2
-import vendsight.protos.v1.device_pb2
-import vendsight.protos.v1.sample_pb2
-import vendsight.protos.v1.trainer_pb2
+import typing as _typing
 
-if sys.version_info >= (3, 10):
-    import typing as typing_extensions
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
 else:
-    import typing_extensions
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+DESCRIPTOR: _descriptor.FileDescriptor
 
 class _RoundState:
-    ValueType = typing.NewType("ValueType", builtins.int)
-    V: typing_extensions.TypeAlias = ValueType
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
 
-class _RoundStateEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_RoundState.ValueType], builtins.type):
-    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+class _RoundStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RoundState.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
     ROUND_STATE_UNSPECIFIED: _RoundState.ValueType  # 0
     ROUND_STATE_WAITING: _RoundState.ValueType  # 1
     ROUND_STATE_RUNNING: _RoundState.ValueType  # 2
@@ -51,14 +51,14 @@ ROUND_STATE_RELEASED: RoundState.ValueType  # 3
 ROUND_STATE_REFUSED: RoundState.ValueType  # 4
 """Its candidate, if it made one, is kept but not released."""
 ROUND_STATE_FAILED: RoundState.ValueType  # 5
-global___RoundState = RoundState
+Global___RoundState: _TypeAlias = RoundState  # noqa: Y015
 
 class _RolloutState:
-    ValueType = typing.NewType("ValueType", builtins.int)
-    V: typing_extensions.TypeAlias = ValueType
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
 
-class _RolloutStateEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_RolloutState.ValueType], builtins.type):
-    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+class _RolloutStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RolloutState.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
     ROLLOUT_STATE_UNSPECIFIED: _RolloutState.ValueType  # 0
     ROLLOUT_STATE_AWAITING_APPROVAL: _RolloutState.ValueType  # 1
     ROLLOUT_STATE_RUNNING: _RolloutState.ValueType  # 2
@@ -77,1735 +77,2071 @@ ROLLOUT_STATE_PAUSED: RolloutState.ValueType  # 3
 ROLLOUT_STATE_DONE: RolloutState.ValueType  # 4
 ROLLOUT_STATE_ROLLED_BACK: RolloutState.ValueType  # 5
 ROLLOUT_STATE_SUPERSEDED: RolloutState.ValueType  # 6
-global___RolloutState = RolloutState
+Global___RolloutState: _TypeAlias = RolloutState  # noqa: Y015
 
-@typing.final
-class Device(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Device(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ID_FIELD_NUMBER: builtins.int
-    NAME_FIELD_NUMBER: builtins.int
-    REVOKED_FIELD_NUMBER: builtins.int
-    LAST_SEEN_FIELD_NUMBER: builtins.int
-    STATUS_FIELD_NUMBER: builtins.int
-    SAMPLES_FIELD_NUMBER: builtins.int
-    GROUP_FIELD_NUMBER: builtins.int
-    PINNED_VERSION_FIELD_NUMBER: builtins.int
-    ONLINE_FIELD_NUMBER: builtins.int
-    DESIRED_VERSION_FIELD_NUMBER: builtins.int
-    id: builtins.str
-    name: builtins.str
-    revoked: builtins.bool
-    samples: builtins.int
-    group: builtins.str
-    pinned_version: builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    REVOKED_FIELD_NUMBER: _builtins.int
+    LAST_SEEN_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    SAMPLES_FIELD_NUMBER: _builtins.int
+    GROUP_FIELD_NUMBER: _builtins.int
+    PINNED_VERSION_FIELD_NUMBER: _builtins.int
+    ONLINE_FIELD_NUMBER: _builtins.int
+    DESIRED_VERSION_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    name: _builtins.str
+    revoked: _builtins.bool
+    samples: _builtins.int
+    group: _builtins.str
+    pinned_version: _builtins.int
     """0 for none."""
-    online: builtins.bool
-    desired_version: builtins.int
+    online: _builtins.bool
+    desired_version: _builtins.int
     """What it is told to serve; 0 if its agent is too old for that."""
-    @property
-    def last_seen(self) -> google.protobuf.timestamp_pb2.Timestamp:
+    @_builtins.property
+    def last_seen(self) -> _timestamp_pb2.Timestamp:
         """The last heartbeat, by the server's clock."""
 
-    @property
-    def status(self) -> vendsight.protos.v1.device_pb2.DeviceStatus: ...
+    @_builtins.property
+    def status(self) -> _device_pb2.DeviceStatus: ...
     def __init__(
         self,
         *,
-        id: builtins.str = ...,
-        name: builtins.str = ...,
-        revoked: builtins.bool = ...,
-        last_seen: google.protobuf.timestamp_pb2.Timestamp | None = ...,
-        status: vendsight.protos.v1.device_pb2.DeviceStatus | None = ...,
-        samples: builtins.int = ...,
-        group: builtins.str = ...,
-        pinned_version: builtins.int = ...,
-        online: builtins.bool = ...,
-        desired_version: builtins.int = ...,
+        id: _builtins.str = ...,
+        name: _builtins.str = ...,
+        revoked: _builtins.bool = ...,
+        last_seen: _timestamp_pb2.Timestamp | None = ...,
+        status: _device_pb2.DeviceStatus | None = ...,
+        samples: _builtins.int = ...,
+        group: _builtins.str = ...,
+        pinned_version: _builtins.int = ...,
+        online: _builtins.bool = ...,
+        desired_version: _builtins.int = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["last_seen", b"last_seen", "status", b"status"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["desired_version", b"desired_version", "group", b"group", "id", b"id", "last_seen", b"last_seen", "name", b"name", "online", b"online", "pinned_version", b"pinned_version", "revoked", b"revoked", "samples", b"samples", "status", b"status"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["last_seen", b"last_seen", "status", b"status"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["desired_version", b"desired_version", "group", b"group", "id", b"id", "last_seen", b"last_seen", "name", b"name", "online", b"online", "pinned_version", b"pinned_version", "revoked", b"revoked", "samples", b"samples", "status", b"status"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Device = Device
+Global___Device: _TypeAlias = Device  # noqa: Y015
 
-@typing.final
-class Version(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Version(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    @typing.final
-    class MetricsEntry(google.protobuf.message.Message):
-        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    @_typing.final
+    class MetricsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
 
-        KEY_FIELD_NUMBER: builtins.int
-        VALUE_FIELD_NUMBER: builtins.int
-        key: builtins.str
-        value: builtins.float
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
         def __init__(
             self,
             *,
-            key: builtins.str = ...,
-            value: builtins.float = ...,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
         ) -> None: ...
-        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    NUMBER_FIELD_NUMBER: builtins.int
-    MANIFEST_SHA256_FIELD_NUMBER: builtins.int
-    ARCHITECTURE_FIELD_NUMBER: builtins.int
-    PARENT_FIELD_NUMBER: builtins.int
-    CURRENT_FIELD_NUMBER: builtins.int
-    METRICS_FIELD_NUMBER: builtins.int
-    CREATED_AT_FIELD_NUMBER: builtins.int
-    WITHDRAWN_FIELD_NUMBER: builtins.int
-    WEAK_CLASSES_FIELD_NUMBER: builtins.int
-    number: builtins.int
-    manifest_sha256: builtins.str
-    architecture: builtins.str
-    parent: builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    MANIFEST_SHA256_FIELD_NUMBER: _builtins.int
+    ARCHITECTURE_FIELD_NUMBER: _builtins.int
+    PARENT_FIELD_NUMBER: _builtins.int
+    CURRENT_FIELD_NUMBER: _builtins.int
+    METRICS_FIELD_NUMBER: _builtins.int
+    CREATED_AT_FIELD_NUMBER: _builtins.int
+    WITHDRAWN_FIELD_NUMBER: _builtins.int
+    WEAK_CLASSES_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
+    manifest_sha256: _builtins.str
+    architecture: _builtins.str
+    parent: _builtins.int
     """The version that it was tuned from; 0 if an operator published it."""
-    current: builtins.bool
+    current: _builtins.bool
     """Whether the fleet runs it, apart from pins and a rollout under way."""
-    withdrawn: builtins.str
+    withdrawn: _builtins.str
     """Why it was rolled back, if it was."""
-    @property
-    def metrics(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
+    @_builtins.property
+    def metrics(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """On base validation."""
 
-    @property
-    def created_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
-    @property
-    def weak_classes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @_builtins.property
+    def created_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def weak_classes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
-        number: builtins.int = ...,
-        manifest_sha256: builtins.str = ...,
-        architecture: builtins.str = ...,
-        parent: builtins.int = ...,
-        current: builtins.bool = ...,
-        metrics: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
-        created_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
-        withdrawn: builtins.str = ...,
-        weak_classes: collections.abc.Iterable[builtins.str] | None = ...,
+        number: _builtins.int = ...,
+        manifest_sha256: _builtins.str = ...,
+        architecture: _builtins.str = ...,
+        parent: _builtins.int = ...,
+        current: _builtins.bool = ...,
+        metrics: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        created_at: _timestamp_pb2.Timestamp | None = ...,
+        withdrawn: _builtins.str = ...,
+        weak_classes: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["created_at", b"created_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["architecture", b"architecture", "created_at", b"created_at", "current", b"current", "manifest_sha256", b"manifest_sha256", "metrics", b"metrics", "number", b"number", "parent", b"parent", "weak_classes", b"weak_classes", "withdrawn", b"withdrawn"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["architecture", b"architecture", "created_at", b"created_at", "current", b"current", "manifest_sha256", b"manifest_sha256", "metrics", b"metrics", "number", b"number", "parent", b"parent", "weak_classes", b"weak_classes", "withdrawn", b"withdrawn"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Version = Version
+Global___Version: _TypeAlias = Version  # noqa: Y015
 
-@typing.final
-class Round(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Round(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    @typing.final
-    class ScoresEntry(google.protobuf.message.Message):
-        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    @_typing.final
+    class ScoresEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
 
-        KEY_FIELD_NUMBER: builtins.int
-        VALUE_FIELD_NUMBER: builtins.int
-        key: builtins.str
-        value: builtins.float
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
         def __init__(
             self,
             *,
-            key: builtins.str = ...,
-            value: builtins.float = ...,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
         ) -> None: ...
-        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    NUMBER_FIELD_NUMBER: builtins.int
-    STATE_FIELD_NUMBER: builtins.int
-    OPENED_BY_FIELD_NUMBER: builtins.int
-    OPENED_AT_FIELD_NUMBER: builtins.int
-    CANDIDATE_FIELD_NUMBER: builtins.int
-    REASON_FIELD_NUMBER: builtins.int
-    SCORES_FIELD_NUMBER: builtins.int
-    TASK_FIELD_NUMBER: builtins.int
-    DONE_FIELD_NUMBER: builtins.int
-    TOTAL_FIELD_NUMBER: builtins.int
-    LAYERS_FIELD_NUMBER: builtins.int
-    CLASSES_FIELD_NUMBER: builtins.int
-    PICTURE_SHA256_FIELD_NUMBER: builtins.int
-    number: builtins.int
-    state: global___RoundState.ValueType
-    opened_by: builtins.str
+    NUMBER_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    OPENED_BY_FIELD_NUMBER: _builtins.int
+    OPENED_AT_FIELD_NUMBER: _builtins.int
+    CANDIDATE_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    SCORES_FIELD_NUMBER: _builtins.int
+    TASK_FIELD_NUMBER: _builtins.int
+    DONE_FIELD_NUMBER: _builtins.int
+    TOTAL_FIELD_NUMBER: _builtins.int
+    LAYERS_FIELD_NUMBER: _builtins.int
+    CLASSES_FIELD_NUMBER: _builtins.int
+    PICTURE_SHA256_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
+    state: Global___RoundState.ValueType
+    opened_by: _builtins.str
     """"schedule", or who started it."""
-    candidate: builtins.int
+    candidate: _builtins.int
     """The version that it made, if any."""
-    reason: builtins.str
+    reason: _builtins.str
     """Why it ended as it did."""
-    task: builtins.str
+    task: _builtins.str
     """What the trainer last reported."""
-    done: builtins.int
-    total: builtins.int
-    layers: builtins.str
+    done: _builtins.int
+    total: _builtins.int
+    layers: _builtins.str
     """"head" or "all"."""
-    @property
-    def opened_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
-    @property
-    def scores(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]: ...
-    @property
-    def classes(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.trainer_pb2.ClassChange]: ...
-    @property
-    def picture_sha256(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @_builtins.property
+    def opened_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def scores(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]: ...
+    @_builtins.property
+    def classes(self) -> _containers.RepeatedCompositeFieldContainer[_trainer_pb2.ClassChange]: ...
+    @_builtins.property
+    def picture_sha256(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
-        number: builtins.int = ...,
-        state: global___RoundState.ValueType = ...,
-        opened_by: builtins.str = ...,
-        opened_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
-        candidate: builtins.int = ...,
-        reason: builtins.str = ...,
-        scores: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
-        task: builtins.str = ...,
-        done: builtins.int = ...,
-        total: builtins.int = ...,
-        layers: builtins.str = ...,
-        classes: collections.abc.Iterable[vendsight.protos.v1.trainer_pb2.ClassChange] | None = ...,
-        picture_sha256: collections.abc.Iterable[builtins.str] | None = ...,
+        number: _builtins.int = ...,
+        state: Global___RoundState.ValueType = ...,
+        opened_by: _builtins.str = ...,
+        opened_at: _timestamp_pb2.Timestamp | None = ...,
+        candidate: _builtins.int = ...,
+        reason: _builtins.str = ...,
+        scores: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        task: _builtins.str = ...,
+        done: _builtins.int = ...,
+        total: _builtins.int = ...,
+        layers: _builtins.str = ...,
+        classes: _abc.Iterable[_trainer_pb2.ClassChange] | None = ...,
+        picture_sha256: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["opened_at", b"opened_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["candidate", b"candidate", "classes", b"classes", "done", b"done", "layers", b"layers", "number", b"number", "opened_at", b"opened_at", "opened_by", b"opened_by", "picture_sha256", b"picture_sha256", "reason", b"reason", "scores", b"scores", "state", b"state", "task", b"task", "total", b"total"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["opened_at", b"opened_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "classes", b"classes", "done", b"done", "layers", b"layers", "number", b"number", "opened_at", b"opened_at", "opened_by", b"opened_by", "picture_sha256", b"picture_sha256", "reason", b"reason", "scores", b"scores", "state", b"state", "task", b"task", "total", b"total"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Round = Round
+Global___Round: _TypeAlias = Round  # noqa: Y015
 
-@typing.final
-class CreateTokenRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class CreateTokenRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    LIFETIME_SECONDS_FIELD_NUMBER: builtins.int
-    ADDRESS_FIELD_NUMBER: builtins.int
-    name: builtins.str
+    NAME_FIELD_NUMBER: _builtins.int
+    LIFETIME_SECONDS_FIELD_NUMBER: _builtins.int
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
     """The device's name; made up if empty."""
-    lifetime_seconds: builtins.float
+    lifetime_seconds: _builtins.float
     """A day if 0."""
-    address: builtins.str
+    address: _builtins.str
     """HOST:PORT as the device will reach the server; the server's own idea if empty."""
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        lifetime_seconds: builtins.float = ...,
-        address: builtins.str = ...,
+        name: _builtins.str = ...,
+        lifetime_seconds: _builtins.float = ...,
+        address: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["address", b"address", "lifetime_seconds", b"lifetime_seconds", "name", b"name"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "lifetime_seconds", b"lifetime_seconds", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___CreateTokenRequest = CreateTokenRequest
+Global___CreateTokenRequest: _TypeAlias = CreateTokenRequest  # noqa: Y015
 
-@typing.final
-class CreateTokenResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class CreateTokenResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    TOKEN_FIELD_NUMBER: builtins.int
-    ADDRESS_FIELD_NUMBER: builtins.int
-    EXPIRES_AT_FIELD_NUMBER: builtins.int
-    token: builtins.str
-    address: builtins.str
-    @property
-    def expires_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
+    TOKEN_FIELD_NUMBER: _builtins.int
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    EXPIRES_AT_FIELD_NUMBER: _builtins.int
+    token: _builtins.str
+    address: _builtins.str
+    @_builtins.property
+    def expires_at(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
         self,
         *,
-        token: builtins.str = ...,
-        address: builtins.str = ...,
-        expires_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        token: _builtins.str = ...,
+        address: _builtins.str = ...,
+        expires_at: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["expires_at", b"expires_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["address", b"address", "expires_at", b"expires_at", "token", b"token"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["expires_at", b"expires_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "expires_at", b"expires_at", "token", b"token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___CreateTokenResponse = CreateTokenResponse
+Global___CreateTokenResponse: _TypeAlias = CreateTokenResponse  # noqa: Y015
 
-@typing.final
-class ListDevicesRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ListDevicesRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    page_token: builtins.str
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    page_token: _builtins.str
     def __init__(
         self,
         *,
-        page_token: builtins.str = ...,
+        page_token: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["page_token", b"page_token"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListDevicesRequest = ListDevicesRequest
+Global___ListDevicesRequest: _TypeAlias = ListDevicesRequest  # noqa: Y015
 
-@typing.final
-class ListDevicesResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ListDevicesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    DEVICES_FIELD_NUMBER: builtins.int
-    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    next_page_token: builtins.str
+    DEVICES_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
     """Empty on the last page, here and in every list."""
-    @property
-    def devices(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Device]: ...
+    @_builtins.property
+    def devices(self) -> _containers.RepeatedCompositeFieldContainer[Global___Device]: ...
     def __init__(
         self,
         *,
-        devices: collections.abc.Iterable[global___Device] | None = ...,
-        next_page_token: builtins.str = ...,
+        devices: _abc.Iterable[Global___Device] | None = ...,
+        next_page_token: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["devices", b"devices", "next_page_token", b"next_page_token"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["devices", b"devices", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListDevicesResponse = ListDevicesResponse
+Global___ListDevicesResponse: _TypeAlias = ListDevicesResponse  # noqa: Y015
 
-@typing.final
-class RevokeDeviceRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class RevokeDeviceRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    DEVICE_FIELD_NUMBER: builtins.int
-    device: builtins.str
+    DEVICE_FIELD_NUMBER: _builtins.int
+    device: _builtins.str
     """Its id or its name."""
     def __init__(
         self,
         *,
-        device: builtins.str = ...,
+        device: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["device", b"device"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["device", b"device"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___RevokeDeviceRequest = RevokeDeviceRequest
+Global___RevokeDeviceRequest: _TypeAlias = RevokeDeviceRequest  # noqa: Y015
 
-@typing.final
-class RevokeDeviceResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class RevokeDeviceResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___RevokeDeviceResponse = RevokeDeviceResponse
+Global___RevokeDeviceResponse: _TypeAlias = RevokeDeviceResponse  # noqa: Y015
 
-@typing.final
-class PublishVersionRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class PublishVersionRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MANIFEST_SHA256_FIELD_NUMBER: builtins.int
-    DATASET_SHA256_FIELD_NUMBER: builtins.int
-    NOW_FIELD_NUMBER: builtins.int
-    manifest_sha256: builtins.str
-    dataset_sha256: builtins.str
+    MANIFEST_SHA256_FIELD_NUMBER: _builtins.int
+    DATASET_SHA256_FIELD_NUMBER: _builtins.int
+    NOW_FIELD_NUMBER: _builtins.int
+    manifest_sha256: _builtins.str
+    dataset_sha256: _builtins.str
     """A BaseDataset blob whose images are blobs too."""
-    now: builtins.bool
+    now: _builtins.bool
     """To every device at once, with no canary."""
     def __init__(
         self,
         *,
-        manifest_sha256: builtins.str = ...,
-        dataset_sha256: builtins.str = ...,
-        now: builtins.bool = ...,
+        manifest_sha256: _builtins.str = ...,
+        dataset_sha256: _builtins.str = ...,
+        now: _builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["dataset_sha256", b"dataset_sha256", "manifest_sha256", b"manifest_sha256", "now", b"now"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset_sha256", b"dataset_sha256", "manifest_sha256", b"manifest_sha256", "now", b"now"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___PublishVersionRequest = PublishVersionRequest
+Global___PublishVersionRequest: _TypeAlias = PublishVersionRequest  # noqa: Y015
 
-@typing.final
-class PublishVersionResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class PublishVersionResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    VERSION_FIELD_NUMBER: builtins.int
-    version: builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    version: _builtins.int
     def __init__(
         self,
         *,
-        version: builtins.int = ...,
+        version: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["version", b"version"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___PublishVersionResponse = PublishVersionResponse
+Global___PublishVersionResponse: _TypeAlias = PublishVersionResponse  # noqa: Y015
 
-@typing.final
-class ListVersionsRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ListVersionsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    page_token: builtins.str
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    page_token: _builtins.str
     def __init__(
         self,
         *,
-        page_token: builtins.str = ...,
+        page_token: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["page_token", b"page_token"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListVersionsRequest = ListVersionsRequest
+Global___ListVersionsRequest: _TypeAlias = ListVersionsRequest  # noqa: Y015
 
-@typing.final
-class ListVersionsResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ListVersionsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    VERSIONS_FIELD_NUMBER: builtins.int
-    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    next_page_token: builtins.str
-    @property
-    def versions(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Version]: ...
+    VERSIONS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    @_builtins.property
+    def versions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Version]: ...
     def __init__(
         self,
         *,
-        versions: collections.abc.Iterable[global___Version] | None = ...,
-        next_page_token: builtins.str = ...,
+        versions: _abc.Iterable[Global___Version] | None = ...,
+        next_page_token: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["next_page_token", b"next_page_token", "versions", b"versions"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "versions", b"versions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListVersionsResponse = ListVersionsResponse
+Global___ListVersionsResponse: _TypeAlias = ListVersionsResponse  # noqa: Y015
 
-@typing.final
-class PromoteVersionRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class PromoteVersionRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    VERSION_FIELD_NUMBER: builtins.int
-    NOW_FIELD_NUMBER: builtins.int
-    FORCE_FIELD_NUMBER: builtins.int
-    version: builtins.int
-    now: builtins.bool
-    force: builtins.bool
+    VERSION_FIELD_NUMBER: _builtins.int
+    NOW_FIELD_NUMBER: _builtins.int
+    FORCE_FIELD_NUMBER: _builtins.int
+    version: _builtins.int
+    now: _builtins.bool
+    force: _builtins.bool
     def __init__(
         self,
         *,
-        version: builtins.int = ...,
-        now: builtins.bool = ...,
-        force: builtins.bool = ...,
+        version: _builtins.int = ...,
+        now: _builtins.bool = ...,
+        force: _builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["force", b"force", "now", b"now", "version", b"version"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["force", b"force", "now", b"now", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___PromoteVersionRequest = PromoteVersionRequest
+Global___PromoteVersionRequest: _TypeAlias = PromoteVersionRequest  # noqa: Y015
 
-@typing.final
-class PromoteVersionResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class PromoteVersionResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___PromoteVersionResponse = PromoteVersionResponse
+Global___PromoteVersionResponse: _TypeAlias = PromoteVersionResponse  # noqa: Y015
 
-@typing.final
-class RollBackRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class RollBackRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    VERSION_FIELD_NUMBER: builtins.int
-    version: builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    version: _builtins.int
     """The version to take back. It may be left out, unless the fleet's last change was itself a rollback."""
     def __init__(
         self,
         *,
-        version: builtins.int = ...,
+        version: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["version", b"version"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___RollBackRequest = RollBackRequest
+Global___RollBackRequest: _TypeAlias = RollBackRequest  # noqa: Y015
 
-@typing.final
-class RollBackResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class RollBackResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    VERSION_FIELD_NUMBER: builtins.int
-    version: builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    version: _builtins.int
     def __init__(
         self,
         *,
-        version: builtins.int = ...,
+        version: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["version", b"version"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___RollBackResponse = RollBackResponse
+Global___RollBackResponse: _TypeAlias = RollBackResponse  # noqa: Y015
 
-@typing.final
-class StartRoundRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class StartRoundRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___StartRoundRequest = StartRoundRequest
+Global___StartRoundRequest: _TypeAlias = StartRoundRequest  # noqa: Y015
 
-@typing.final
-class StartRoundResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class StartRoundResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ROUND_FIELD_NUMBER: builtins.int
-    @property
-    def round(self) -> global___Round: ...
-    def __init__(
-        self,
-        *,
-        round: global___Round | None = ...,
-    ) -> None: ...
-    def HasField(self, field_name: typing.Literal["round", b"round"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["round", b"round"]) -> None: ...
-
-global___StartRoundResponse = StartRoundResponse
-
-@typing.final
-class GetRoundRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
-
-    NUMBER_FIELD_NUMBER: builtins.int
-    number: builtins.int
+    ROUND_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def round(self) -> Global___Round: ...
     def __init__(
         self,
         *,
-        number: builtins.int = ...,
+        round: Global___Round | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["number", b"number"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["round", b"round"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["round", b"round"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___GetRoundRequest = GetRoundRequest
+Global___StartRoundResponse: _TypeAlias = StartRoundResponse  # noqa: Y015
 
-@typing.final
-class GetRoundResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class GetRoundRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ROUND_FIELD_NUMBER: builtins.int
-    @property
-    def round(self) -> global___Round: ...
+    NUMBER_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
     def __init__(
         self,
         *,
-        round: global___Round | None = ...,
+        number: _builtins.int = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["round", b"round"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["round", b"round"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["number", b"number"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___GetRoundResponse = GetRoundResponse
+Global___GetRoundRequest: _TypeAlias = GetRoundRequest  # noqa: Y015
 
-@typing.final
-class ListRoundsRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class GetRoundResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    page_token: builtins.str
+    ROUND_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def round(self) -> Global___Round: ...
     def __init__(
         self,
         *,
-        page_token: builtins.str = ...,
+        round: Global___Round | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["page_token", b"page_token"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["round", b"round"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["round", b"round"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListRoundsRequest = ListRoundsRequest
+Global___GetRoundResponse: _TypeAlias = GetRoundResponse  # noqa: Y015
 
-@typing.final
-class ListRoundsResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ListRoundsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ROUNDS_FIELD_NUMBER: builtins.int
-    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    next_page_token: builtins.str
-    @property
-    def rounds(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Round]: ...
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    page_token: _builtins.str
     def __init__(
         self,
         *,
-        rounds: collections.abc.Iterable[global___Round] | None = ...,
-        next_page_token: builtins.str = ...,
+        page_token: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["next_page_token", b"next_page_token", "rounds", b"rounds"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListRoundsResponse = ListRoundsResponse
+Global___ListRoundsRequest: _TypeAlias = ListRoundsRequest  # noqa: Y015
 
-@typing.final
-class ListSamplesRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ListRoundsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    UNLABELLED_ONLY_FIELD_NUMBER: builtins.int
-    WITH_CROPS_FIELD_NUMBER: builtins.int
-    page_token: builtins.str
-    unlabelled_only: builtins.bool
-    with_crops: builtins.bool
+    ROUNDS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    @_builtins.property
+    def rounds(self) -> _containers.RepeatedCompositeFieldContainer[Global___Round]: ...
     def __init__(
         self,
         *,
-        page_token: builtins.str = ...,
-        unlabelled_only: builtins.bool = ...,
-        with_crops: builtins.bool = ...,
+        rounds: _abc.Iterable[Global___Round] | None = ...,
+        next_page_token: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["page_token", b"page_token", "unlabelled_only", b"unlabelled_only", "with_crops", b"with_crops"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "rounds", b"rounds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListSamplesRequest = ListSamplesRequest
+Global___ListRoundsResponse: _TypeAlias = ListRoundsResponse  # noqa: Y015
 
-@typing.final
-class ListSamplesResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ListSamplesRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    SAMPLES_FIELD_NUMBER: builtins.int
-    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    next_page_token: builtins.str
-    @property
-    def samples(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.sample_pb2.StoredSample]: ...
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    UNLABELLED_ONLY_FIELD_NUMBER: _builtins.int
+    WITH_CROPS_FIELD_NUMBER: _builtins.int
+    page_token: _builtins.str
+    unlabelled_only: _builtins.bool
+    with_crops: _builtins.bool
     def __init__(
         self,
         *,
-        samples: collections.abc.Iterable[vendsight.protos.v1.sample_pb2.StoredSample] | None = ...,
-        next_page_token: builtins.str = ...,
+        page_token: _builtins.str = ...,
+        unlabelled_only: _builtins.bool = ...,
+        with_crops: _builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["next_page_token", b"next_page_token", "samples", b"samples"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_token", b"page_token", "unlabelled_only", b"unlabelled_only", "with_crops", b"with_crops"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListSamplesResponse = ListSamplesResponse
+Global___ListSamplesRequest: _TypeAlias = ListSamplesRequest  # noqa: Y015
 
-@typing.final
-class GetSampleRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ListSamplesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NUMBER_FIELD_NUMBER: builtins.int
-    number: builtins.int
+    SAMPLES_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    @_builtins.property
+    def samples(self) -> _containers.RepeatedCompositeFieldContainer[_sample_pb2.StoredSample]: ...
     def __init__(
         self,
         *,
-        number: builtins.int = ...,
+        samples: _abc.Iterable[_sample_pb2.StoredSample] | None = ...,
+        next_page_token: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["number", b"number"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "samples", b"samples"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___GetSampleRequest = GetSampleRequest
+Global___ListSamplesResponse: _TypeAlias = ListSamplesResponse  # noqa: Y015
 
-@typing.final
-class GetSampleResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class GetSampleRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    SAMPLE_FIELD_NUMBER: builtins.int
-    @property
-    def sample(self) -> vendsight.protos.v1.sample_pb2.StoredSample: ...
+    NUMBER_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
     def __init__(
         self,
         *,
-        sample: vendsight.protos.v1.sample_pb2.StoredSample | None = ...,
+        number: _builtins.int = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["sample", b"sample"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["sample", b"sample"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["number", b"number"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___GetSampleResponse = GetSampleResponse
+Global___GetSampleRequest: _TypeAlias = GetSampleRequest  # noqa: Y015
 
-@typing.final
-class LabelSamplesRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class GetSampleResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    @typing.final
-    class LabelsEntry(google.protobuf.message.Message):
-        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    SAMPLE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def sample(self) -> _sample_pb2.StoredSample: ...
+    def __init__(
+        self,
+        *,
+        sample: _sample_pb2.StoredSample | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["sample", b"sample"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["sample", b"sample"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-        KEY_FIELD_NUMBER: builtins.int
-        VALUE_FIELD_NUMBER: builtins.int
-        key: builtins.int
-        @property
-        def value(self) -> vendsight.protos.v1.sample_pb2.Label: ...
+Global___GetSampleResponse: _TypeAlias = GetSampleResponse  # noqa: Y015
+
+@_typing.final
+class LabelSamplesRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        @_builtins.property
+        def value(self) -> _sample_pb2.Label: ...
         def __init__(
             self,
             *,
-            key: builtins.int = ...,
-            value: vendsight.protos.v1.sample_pb2.Label | None = ...,
+            key: _builtins.int = ...,
+            value: _sample_pb2.Label | None = ...,
         ) -> None: ...
-        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
-        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    LABELS_FIELD_NUMBER: builtins.int
-    @property
-    def labels(self) -> google.protobuf.internal.containers.MessageMap[builtins.int, vendsight.protos.v1.sample_pb2.Label]:
+    LABELS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def labels(self) -> _containers.MessageMap[_builtins.int, _sample_pb2.Label]:
         """By sample number."""
 
     def __init__(
         self,
         *,
-        labels: collections.abc.Mapping[builtins.int, vendsight.protos.v1.sample_pb2.Label] | None = ...,
+        labels: _abc.Mapping[_builtins.int, _sample_pb2.Label] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["labels", b"labels"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___LabelSamplesRequest = LabelSamplesRequest
+Global___LabelSamplesRequest: _TypeAlias = LabelSamplesRequest  # noqa: Y015
 
-@typing.final
-class LabelSamplesResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class LabelSamplesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___LabelSamplesResponse = LabelSamplesResponse
+Global___LabelSamplesResponse: _TypeAlias = LabelSamplesResponse  # noqa: Y015
 
-@typing.final
-class GetReviewQueueRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class GetReviewQueueRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    LIMIT_FIELD_NUMBER: builtins.int
-    limit: builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    limit: _builtins.int
     """The most samples to return; 500 if 0, and never more."""
     def __init__(
         self,
         *,
-        limit: builtins.int = ...,
+        limit: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["limit", b"limit"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["limit", b"limit"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___GetReviewQueueRequest = GetReviewQueueRequest
+Global___GetReviewQueueRequest: _TypeAlias = GetReviewQueueRequest  # noqa: Y015
 
-@typing.final
-class ReviewGroup(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ReviewGroup(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    SAMPLES_FIELD_NUMBER: builtins.int
-    name: builtins.str
-    @property
-    def samples(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.sample_pb2.StoredSample]:
+    NAME_FIELD_NUMBER: _builtins.int
+    SAMPLES_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    @_builtins.property
+    def samples(self) -> _containers.RepeatedCompositeFieldContainer[_sample_pb2.StoredSample]:
         """Without their crops."""
 
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        samples: collections.abc.Iterable[vendsight.protos.v1.sample_pb2.StoredSample] | None = ...,
+        name: _builtins.str = ...,
+        samples: _abc.Iterable[_sample_pb2.StoredSample] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["name", b"name", "samples", b"samples"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "samples", b"samples"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ReviewGroup = ReviewGroup
+Global___ReviewGroup: _TypeAlias = ReviewGroup  # noqa: Y015
 
-@typing.final
-class GetReviewQueueResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class GetReviewQueueResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    GROUPS_FIELD_NUMBER: builtins.int
-    @property
-    def groups(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ReviewGroup]: ...
+    GROUPS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def groups(self) -> _containers.RepeatedCompositeFieldContainer[Global___ReviewGroup]: ...
     def __init__(
         self,
         *,
-        groups: collections.abc.Iterable[global___ReviewGroup] | None = ...,
+        groups: _abc.Iterable[Global___ReviewGroup] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["groups", b"groups"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["groups", b"groups"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___GetReviewQueueResponse = GetReviewQueueResponse
+Global___GetReviewQueueResponse: _TypeAlias = GetReviewQueueResponse  # noqa: Y015
 
-@typing.final
-class GetTeacherRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class GetTeacherRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___GetTeacherRequest = GetTeacherRequest
+Global___GetTeacherRequest: _TypeAlias = GetTeacherRequest  # noqa: Y015
 
-@typing.final
-class GetTeacherResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class GetTeacherResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ENABLED_FIELD_NUMBER: builtins.int
-    ERROR_FIELD_NUMBER: builtins.int
-    HAS_WORK_FIELD_NUMBER: builtins.int
-    CHECKED_FIELD_NUMBER: builtins.int
-    RIGHT_FIELD_NUMBER: builtins.int
-    enabled: builtins.bool
-    error: builtins.str
+    ENABLED_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    HAS_WORK_FIELD_NUMBER: _builtins.int
+    CHECKED_FIELD_NUMBER: _builtins.int
+    RIGHT_FIELD_NUMBER: _builtins.int
+    enabled: _builtins.bool
+    error: _builtins.str
     """Why its last pass failed."""
-    has_work: builtins.bool
+    has_work: _builtins.bool
     """Whether samples or reviews have come since its last pass."""
-    checked: builtins.int
+    checked: _builtins.int
     """Of its answers: those that a person has checked, and those found right."""
-    right: builtins.int
+    right: _builtins.int
     def __init__(
         self,
         *,
-        enabled: builtins.bool = ...,
-        error: builtins.str = ...,
-        has_work: builtins.bool = ...,
-        checked: builtins.int = ...,
-        right: builtins.int = ...,
+        enabled: _builtins.bool = ...,
+        error: _builtins.str = ...,
+        has_work: _builtins.bool = ...,
+        checked: _builtins.int = ...,
+        right: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["checked", b"checked", "enabled", b"enabled", "error", b"error", "has_work", b"has_work", "right", b"right"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checked", b"checked", "enabled", b"enabled", "error", b"error", "has_work", b"has_work", "right", b"right"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___GetTeacherResponse = GetTeacherResponse
+Global___GetTeacherResponse: _TypeAlias = GetTeacherResponse  # noqa: Y015
 
-@typing.final
-class ListProductsRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ListProductsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    page_token: builtins.str
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    page_token: _builtins.str
     def __init__(
         self,
         *,
-        page_token: builtins.str = ...,
+        page_token: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["page_token", b"page_token"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListProductsRequest = ListProductsRequest
+Global___ListProductsRequest: _TypeAlias = ListProductsRequest  # noqa: Y015
 
-@typing.final
-class ListProductsResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ListProductsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PRODUCTS_FIELD_NUMBER: builtins.int
-    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    next_page_token: builtins.str
-    @property
-    def products(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.sample_pb2.Product]: ...
+    PRODUCTS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    @_builtins.property
+    def products(self) -> _containers.RepeatedCompositeFieldContainer[_sample_pb2.Product]: ...
     def __init__(
         self,
         *,
-        products: collections.abc.Iterable[vendsight.protos.v1.sample_pb2.Product] | None = ...,
-        next_page_token: builtins.str = ...,
+        products: _abc.Iterable[_sample_pb2.Product] | None = ...,
+        next_page_token: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["next_page_token", b"next_page_token", "products", b"products"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "products", b"products"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListProductsResponse = ListProductsResponse
+Global___ListProductsResponse: _TypeAlias = ListProductsResponse  # noqa: Y015
 
-@typing.final
-class AddProductRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class AddProductRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    SKU_FIELD_NUMBER: builtins.int
-    PHOTOS_FIELD_NUMBER: builtins.int
-    SAMPLES_FIELD_NUMBER: builtins.int
-    GROUP_FIELD_NUMBER: builtins.int
-    name: builtins.str
-    sku: builtins.str
-    group: builtins.str
+    NAME_FIELD_NUMBER: _builtins.int
+    SKU_FIELD_NUMBER: _builtins.int
+    PHOTOS_FIELD_NUMBER: _builtins.int
+    SAMPLES_FIELD_NUMBER: _builtins.int
+    GROUP_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    sku: _builtins.str
+    group: _builtins.str
     """A review group to label as this product."""
-    @property
-    def photos(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.blob_pb2.BaseImage]:
+    @_builtins.property
+    def photos(self) -> _containers.RepeatedCompositeFieldContainer[_blob_pb2.BaseImage]:
         """Uploaded blobs with the product's boxes. Their class ids are not read."""
 
-    @property
-    def samples(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+    @_builtins.property
+    def samples(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Samples to label as this product."""
 
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        sku: builtins.str = ...,
-        photos: collections.abc.Iterable[vendsight.protos.v1.blob_pb2.BaseImage] | None = ...,
-        samples: collections.abc.Iterable[builtins.int] | None = ...,
-        group: builtins.str = ...,
+        name: _builtins.str = ...,
+        sku: _builtins.str = ...,
+        photos: _abc.Iterable[_blob_pb2.BaseImage] | None = ...,
+        samples: _abc.Iterable[_builtins.int] | None = ...,
+        group: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["group", b"group", "name", b"name", "photos", b"photos", "samples", b"samples", "sku", b"sku"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["group", b"group", "name", b"name", "photos", b"photos", "samples", b"samples", "sku", b"sku"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___AddProductRequest = AddProductRequest
+Global___AddProductRequest: _TypeAlias = AddProductRequest  # noqa: Y015
 
-@typing.final
-class AddProductResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class AddProductResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PRODUCT_FIELD_NUMBER: builtins.int
-    @property
-    def product(self) -> vendsight.protos.v1.sample_pb2.Product: ...
+    PRODUCT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def product(self) -> _sample_pb2.Product: ...
     def __init__(
         self,
         *,
-        product: vendsight.protos.v1.sample_pb2.Product | None = ...,
+        product: _sample_pb2.Product | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["product", b"product"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["product", b"product"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["product", b"product"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["product", b"product"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___AddProductResponse = AddProductResponse
+Global___AddProductResponse: _TypeAlias = AddProductResponse  # noqa: Y015
 
-@typing.final
-class UpdateProductRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class UpdateProductRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PRODUCT_FIELD_NUMBER: builtins.int
-    NAME_FIELD_NUMBER: builtins.int
-    SKU_FIELD_NUMBER: builtins.int
-    RETIRED_FIELD_NUMBER: builtins.int
-    PHOTOS_FIELD_NUMBER: builtins.int
-    product: builtins.str
+    PRODUCT_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    SKU_FIELD_NUMBER: _builtins.int
+    RETIRED_FIELD_NUMBER: _builtins.int
+    PHOTOS_FIELD_NUMBER: _builtins.int
+    product: _builtins.str
     """Its name, SKU or class name."""
-    name: builtins.str
-    sku: builtins.str
-    retired: builtins.bool
-    @property
-    def photos(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.blob_pb2.BaseImage]:
+    name: _builtins.str
+    sku: _builtins.str
+    retired: _builtins.bool
+    @_builtins.property
+    def photos(self) -> _containers.RepeatedCompositeFieldContainer[_blob_pb2.BaseImage]:
         """More photographs."""
 
     def __init__(
         self,
         *,
-        product: builtins.str = ...,
-        name: builtins.str | None = ...,
-        sku: builtins.str | None = ...,
-        retired: builtins.bool | None = ...,
-        photos: collections.abc.Iterable[vendsight.protos.v1.blob_pb2.BaseImage] | None = ...,
+        product: _builtins.str = ...,
+        name: _builtins.str | None = ...,
+        sku: _builtins.str | None = ...,
+        retired: _builtins.bool | None = ...,
+        photos: _abc.Iterable[_blob_pb2.BaseImage] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_name", b"_name", "_retired", b"_retired", "_sku", b"_sku", "name", b"name", "retired", b"retired", "sku", b"sku"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_name", b"_name", "_retired", b"_retired", "_sku", b"_sku", "name", b"name", "photos", b"photos", "product", b"product", "retired", b"retired", "sku", b"sku"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_name", b"_name"]) -> typing.Literal["name"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_retired", b"_retired"]) -> typing.Literal["retired"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_sku", b"_sku"]) -> typing.Literal["sku"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "_retired", b"_retired", "_sku", b"_sku", "name", b"name", "retired", b"retired", "sku", b"sku"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "_retired", b"_retired", "_sku", b"_sku", "name", b"name", "photos", b"photos", "product", b"product", "retired", b"retired", "sku", b"sku"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
+    _WhichOneofReturnType__retired: _TypeAlias = _typing.Literal["retired"]  # noqa: Y015
+    _WhichOneofArgType__retired: _TypeAlias = _typing.Literal["_retired", b"_retired"]  # noqa: Y015
+    _WhichOneofReturnType__sku: _TypeAlias = _typing.Literal["sku"]  # noqa: Y015
+    _WhichOneofArgType__sku: _TypeAlias = _typing.Literal["_sku", b"_sku"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__retired) -> _WhichOneofReturnType__retired | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sku) -> _WhichOneofReturnType__sku | None: ...
 
-global___UpdateProductRequest = UpdateProductRequest
+Global___UpdateProductRequest: _TypeAlias = UpdateProductRequest  # noqa: Y015
 
-@typing.final
-class UpdateProductResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class UpdateProductResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PRODUCT_FIELD_NUMBER: builtins.int
-    @property
-    def product(self) -> vendsight.protos.v1.sample_pb2.Product: ...
+    PRODUCT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def product(self) -> _sample_pb2.Product: ...
     def __init__(
         self,
         *,
-        product: vendsight.protos.v1.sample_pb2.Product | None = ...,
+        product: _sample_pb2.Product | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["product", b"product"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["product", b"product"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["product", b"product"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["product", b"product"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___UpdateProductResponse = UpdateProductResponse
+Global___UpdateProductResponse: _TypeAlias = UpdateProductResponse  # noqa: Y015
 
-@typing.final
-class UpdateDeviceRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class UpdateDeviceRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    DEVICE_FIELD_NUMBER: builtins.int
-    GROUP_FIELD_NUMBER: builtins.int
-    PINNED_VERSION_FIELD_NUMBER: builtins.int
-    device: builtins.str
+    DEVICE_FIELD_NUMBER: _builtins.int
+    GROUP_FIELD_NUMBER: _builtins.int
+    PINNED_VERSION_FIELD_NUMBER: _builtins.int
+    device: _builtins.str
     """Its id or its name."""
-    group: builtins.str
-    pinned_version: builtins.int
+    group: _builtins.str
+    pinned_version: _builtins.int
     """0 lifts the pin."""
     def __init__(
         self,
         *,
-        device: builtins.str = ...,
-        group: builtins.str | None = ...,
-        pinned_version: builtins.int | None = ...,
+        device: _builtins.str = ...,
+        group: _builtins.str | None = ...,
+        pinned_version: _builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_group", b"_group", "_pinned_version", b"_pinned_version", "group", b"group", "pinned_version", b"pinned_version"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_group", b"_group", "_pinned_version", b"_pinned_version", "device", b"device", "group", b"group", "pinned_version", b"pinned_version"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_group", b"_group"]) -> typing.Literal["group"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_pinned_version", b"_pinned_version"]) -> typing.Literal["pinned_version"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_group", b"_group", "_pinned_version", b"_pinned_version", "group", b"group", "pinned_version", b"pinned_version"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_group", b"_group", "_pinned_version", b"_pinned_version", "device", b"device", "group", b"group", "pinned_version", b"pinned_version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__group: _TypeAlias = _typing.Literal["group"]  # noqa: Y015
+    _WhichOneofArgType__group: _TypeAlias = _typing.Literal["_group", b"_group"]  # noqa: Y015
+    _WhichOneofReturnType__pinned_version: _TypeAlias = _typing.Literal["pinned_version"]  # noqa: Y015
+    _WhichOneofArgType__pinned_version: _TypeAlias = _typing.Literal["_pinned_version", b"_pinned_version"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__group) -> _WhichOneofReturnType__group | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__pinned_version) -> _WhichOneofReturnType__pinned_version | None: ...
 
-global___UpdateDeviceRequest = UpdateDeviceRequest
+Global___UpdateDeviceRequest: _TypeAlias = UpdateDeviceRequest  # noqa: Y015
 
-@typing.final
-class UpdateDeviceResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class UpdateDeviceResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___UpdateDeviceResponse = UpdateDeviceResponse
+Global___UpdateDeviceResponse: _TypeAlias = UpdateDeviceResponse  # noqa: Y015
 
-@typing.final
-class Group(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Group(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    ASSORTMENT_FIELD_NUMBER: builtins.int
-    PINNED_VERSION_FIELD_NUMBER: builtins.int
-    name: builtins.str
-    pinned_version: builtins.int
-    @property
-    def assortment(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    NAME_FIELD_NUMBER: _builtins.int
+    ASSORTMENT_FIELD_NUMBER: _builtins.int
+    PINNED_VERSION_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    pinned_version: _builtins.int
+    @_builtins.property
+    def assortment(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Class names; empty for all."""
 
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        assortment: collections.abc.Iterable[builtins.str] | None = ...,
-        pinned_version: builtins.int = ...,
+        name: _builtins.str = ...,
+        assortment: _abc.Iterable[_builtins.str] | None = ...,
+        pinned_version: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["assortment", b"assortment", "name", b"name", "pinned_version", b"pinned_version"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assortment", b"assortment", "name", b"name", "pinned_version", b"pinned_version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Group = Group
+Global___Group: _TypeAlias = Group  # noqa: Y015
 
-@typing.final
-class ListGroupsRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ListGroupsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    page_token: builtins.str
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    page_token: _builtins.str
     def __init__(
         self,
         *,
-        page_token: builtins.str = ...,
+        page_token: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["page_token", b"page_token"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListGroupsRequest = ListGroupsRequest
+Global___ListGroupsRequest: _TypeAlias = ListGroupsRequest  # noqa: Y015
 
-@typing.final
-class ListGroupsResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ListGroupsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    GROUPS_FIELD_NUMBER: builtins.int
-    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    next_page_token: builtins.str
-    @property
-    def groups(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Group]: ...
+    GROUPS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    @_builtins.property
+    def groups(self) -> _containers.RepeatedCompositeFieldContainer[Global___Group]: ...
     def __init__(
         self,
         *,
-        groups: collections.abc.Iterable[global___Group] | None = ...,
-        next_page_token: builtins.str = ...,
+        groups: _abc.Iterable[Global___Group] | None = ...,
+        next_page_token: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["groups", b"groups", "next_page_token", b"next_page_token"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["groups", b"groups", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListGroupsResponse = ListGroupsResponse
+Global___ListGroupsResponse: _TypeAlias = ListGroupsResponse  # noqa: Y015
 
-@typing.final
-class UpdateGroupRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class UpdateGroupRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    ASSORTMENT_FIELD_NUMBER: builtins.int
-    SET_ASSORTMENT_FIELD_NUMBER: builtins.int
-    PINNED_VERSION_FIELD_NUMBER: builtins.int
-    name: builtins.str
-    set_assortment: builtins.bool
-    pinned_version: builtins.int
-    @property
-    def assortment(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    NAME_FIELD_NUMBER: _builtins.int
+    ASSORTMENT_FIELD_NUMBER: _builtins.int
+    SET_ASSORTMENT_FIELD_NUMBER: _builtins.int
+    PINNED_VERSION_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    set_assortment: _builtins.bool
+    pinned_version: _builtins.int
+    @_builtins.property
+    def assortment(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Names or SKUs. Read only if `set_assortment`."""
 
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        assortment: collections.abc.Iterable[builtins.str] | None = ...,
-        set_assortment: builtins.bool = ...,
-        pinned_version: builtins.int | None = ...,
+        name: _builtins.str = ...,
+        assortment: _abc.Iterable[_builtins.str] | None = ...,
+        set_assortment: _builtins.bool = ...,
+        pinned_version: _builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_pinned_version", b"_pinned_version", "pinned_version", b"pinned_version"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_pinned_version", b"_pinned_version", "assortment", b"assortment", "name", b"name", "pinned_version", b"pinned_version", "set_assortment", b"set_assortment"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_pinned_version", b"_pinned_version"]) -> typing.Literal["pinned_version"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_pinned_version", b"_pinned_version", "pinned_version", b"pinned_version"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_pinned_version", b"_pinned_version", "assortment", b"assortment", "name", b"name", "pinned_version", b"pinned_version", "set_assortment", b"set_assortment"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__pinned_version: _TypeAlias = _typing.Literal["pinned_version"]  # noqa: Y015
+    _WhichOneofArgType__pinned_version: _TypeAlias = _typing.Literal["_pinned_version", b"_pinned_version"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__pinned_version) -> _WhichOneofReturnType__pinned_version | None: ...
 
-global___UpdateGroupRequest = UpdateGroupRequest
+Global___UpdateGroupRequest: _TypeAlias = UpdateGroupRequest  # noqa: Y015
 
-@typing.final
-class UpdateGroupResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class UpdateGroupResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___UpdateGroupResponse = UpdateGroupResponse
+Global___UpdateGroupResponse: _TypeAlias = UpdateGroupResponse  # noqa: Y015
 
-@typing.final
-class IssueCredentialsRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class IssueCredentialsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ROLE_FIELD_NUMBER: builtins.int
-    NAME_FIELD_NUMBER: builtins.int
-    ADDRESS_FIELD_NUMBER: builtins.int
-    role: builtins.str
+    ROLE_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    role: _builtins.str
     """"operator", "trainer" or "billing"."""
-    name: builtins.str
-    address: builtins.str
+    name: _builtins.str
+    address: _builtins.str
     def __init__(
         self,
         *,
-        role: builtins.str = ...,
-        name: builtins.str = ...,
-        address: builtins.str = ...,
+        role: _builtins.str = ...,
+        name: _builtins.str = ...,
+        address: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["address", b"address", "name", b"name", "role", b"role"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "name", b"name", "role", b"role"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___IssueCredentialsRequest = IssueCredentialsRequest
+Global___IssueCredentialsRequest: _TypeAlias = IssueCredentialsRequest  # noqa: Y015
 
-@typing.final
-class IssueCredentialsResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class IssueCredentialsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    JSON_FIELD_NUMBER: builtins.int
-    json: builtins.str
+    JSON_FIELD_NUMBER: _builtins.int
+    json: _builtins.str
     """The contents of a credentials file."""
     def __init__(
         self,
         *,
-        json: builtins.str = ...,
+        json: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["json", b"json"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["json", b"json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___IssueCredentialsResponse = IssueCredentialsResponse
+Global___IssueCredentialsResponse: _TypeAlias = IssueCredentialsResponse  # noqa: Y015
 
-@typing.final
-class RevokeCredentialsRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class RevokeCredentialsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    name: builtins.str
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
+        name: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["name", b"name"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___RevokeCredentialsRequest = RevokeCredentialsRequest
+Global___RevokeCredentialsRequest: _TypeAlias = RevokeCredentialsRequest  # noqa: Y015
 
-@typing.final
-class RevokeCredentialsResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class RevokeCredentialsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___RevokeCredentialsResponse = RevokeCredentialsResponse
+Global___RevokeCredentialsResponse: _TypeAlias = RevokeCredentialsResponse  # noqa: Y015
 
-@typing.final
-class RotateSigningKeyRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
-
-    def __init__(
-        self,
-    ) -> None: ...
-
-global___RotateSigningKeyRequest = RotateSigningKeyRequest
-
-@typing.final
-class RotateSigningKeyResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class RotateSigningKeyRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___RotateSigningKeyResponse = RotateSigningKeyResponse
+Global___RotateSigningKeyRequest: _TypeAlias = RotateSigningKeyRequest  # noqa: Y015
 
-@typing.final
-class UpdateUserRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class RotateSigningKeyResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    ROLE_FIELD_NUMBER: builtins.int
-    KEEP_ROLE_FIELD_NUMBER: builtins.int
-    name: builtins.str
-    role: builtins.str
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RotateSigningKeyResponse: _TypeAlias = RotateSigningKeyResponse  # noqa: Y015
+
+@_typing.final
+class UpdateUserRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    KEEP_ROLE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    role: _builtins.str
     """"operator", "reviewer", or empty."""
-    keep_role: builtins.bool
+    keep_role: _builtins.bool
     """The role is only for a new user."""
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        role: builtins.str = ...,
-        keep_role: builtins.bool = ...,
+        name: _builtins.str = ...,
+        role: _builtins.str = ...,
+        keep_role: _builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["keep_role", b"keep_role", "name", b"name", "role", b"role"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["keep_role", b"keep_role", "name", b"name", "role", b"role"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___UpdateUserRequest = UpdateUserRequest
+Global___UpdateUserRequest: _TypeAlias = UpdateUserRequest  # noqa: Y015
 
-@typing.final
-class UpdateUserResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class UpdateUserResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    INVITATION_FIELD_NUMBER: builtins.int
-    ROLE_FIELD_NUMBER: builtins.int
-    invitation: builtins.str
+    INVITATION_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    invitation: _builtins.str
     """Opened once, at /join/INVITATION on the console, to set a password."""
-    role: builtins.str
+    role: _builtins.str
     def __init__(
         self,
         *,
-        invitation: builtins.str = ...,
-        role: builtins.str = ...,
+        invitation: _builtins.str = ...,
+        role: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["invitation", b"invitation", "role", b"role"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["invitation", b"invitation", "role", b"role"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___UpdateUserResponse = UpdateUserResponse
+Global___UpdateUserResponse: _TypeAlias = UpdateUserResponse  # noqa: Y015
 
-@typing.final
-class Event(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Event(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NUMBER_FIELD_NUMBER: builtins.int
-    AT_FIELD_NUMBER: builtins.int
-    AUTHOR_FIELD_NUMBER: builtins.int
-    ACTION_FIELD_NUMBER: builtins.int
-    SUBJECT_FIELD_NUMBER: builtins.int
-    number: builtins.int
-    author: builtins.str
-    action: builtins.str
-    subject: builtins.str
-    @property
-    def at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
+    NUMBER_FIELD_NUMBER: _builtins.int
+    AT_FIELD_NUMBER: _builtins.int
+    AUTHOR_FIELD_NUMBER: _builtins.int
+    ACTION_FIELD_NUMBER: _builtins.int
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
+    author: _builtins.str
+    action: _builtins.str
+    subject: _builtins.str
+    @_builtins.property
+    def at(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
         self,
         *,
-        number: builtins.int = ...,
-        at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
-        author: builtins.str = ...,
-        action: builtins.str = ...,
-        subject: builtins.str = ...,
+        number: _builtins.int = ...,
+        at: _timestamp_pb2.Timestamp | None = ...,
+        author: _builtins.str = ...,
+        action: _builtins.str = ...,
+        subject: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["at", b"at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["action", b"action", "at", b"at", "author", b"author", "number", b"number", "subject", b"subject"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["at", b"at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "at", b"at", "author", b"author", "number", b"number", "subject", b"subject"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Event = Event
+Global___Event: _TypeAlias = Event  # noqa: Y015
 
-@typing.final
-class ListEventsRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ListEventsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    page_token: builtins.str
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    page_token: _builtins.str
     def __init__(
         self,
         *,
-        page_token: builtins.str = ...,
+        page_token: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["page_token", b"page_token"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListEventsRequest = ListEventsRequest
+Global___ListEventsRequest: _TypeAlias = ListEventsRequest  # noqa: Y015
 
-@typing.final
-class ListEventsResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ListEventsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    EVENTS_FIELD_NUMBER: builtins.int
-    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    next_page_token: builtins.str
-    @property
-    def events(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Event]: ...
+    EVENTS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    @_builtins.property
+    def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___Event]: ...
     def __init__(
         self,
         *,
-        events: collections.abc.Iterable[global___Event] | None = ...,
-        next_page_token: builtins.str = ...,
+        events: _abc.Iterable[Global___Event] | None = ...,
+        next_page_token: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["events", b"events", "next_page_token", b"next_page_token"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListEventsResponse = ListEventsResponse
+Global___ListEventsResponse: _TypeAlias = ListEventsResponse  # noqa: Y015
 
-@typing.final
-class Alert(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Alert(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    KIND_FIELD_NUMBER: builtins.int
-    SUBJECT_FIELD_NUMBER: builtins.int
-    TEXT_FIELD_NUMBER: builtins.int
-    COUNT_FIELD_NUMBER: builtins.int
-    NUMBER_FIELD_NUMBER: builtins.int
-    kind: builtins.str
+    KIND_FIELD_NUMBER: _builtins.int
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    kind: _builtins.str
     """The manual's page on operating lists the kinds."""
-    subject: builtins.str
-    text: builtins.str
-    count: builtins.int
+    subject: _builtins.str
+    text: _builtins.str
+    count: _builtins.int
     """Of the visits or samples that it is about."""
-    number: builtins.int
+    number: _builtins.int
     """Set if it stays until it is dismissed. It rises when more happens."""
     def __init__(
         self,
         *,
-        kind: builtins.str = ...,
-        subject: builtins.str = ...,
-        text: builtins.str = ...,
-        count: builtins.int = ...,
-        number: builtins.int = ...,
+        kind: _builtins.str = ...,
+        subject: _builtins.str = ...,
+        text: _builtins.str = ...,
+        count: _builtins.int = ...,
+        number: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["count", b"count", "kind", b"kind", "number", b"number", "subject", b"subject", "text", b"text"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "kind", b"kind", "number", b"number", "subject", b"subject", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Alert = Alert
+Global___Alert: _TypeAlias = Alert  # noqa: Y015
 
-@typing.final
-class DismissAlertRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class DismissAlertRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NUMBER_FIELD_NUMBER: builtins.int
-    number: builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
     def __init__(
         self,
         *,
-        number: builtins.int = ...,
+        number: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["number", b"number"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["number", b"number"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___DismissAlertRequest = DismissAlertRequest
+Global___DismissAlertRequest: _TypeAlias = DismissAlertRequest  # noqa: Y015
 
-@typing.final
-class DismissAlertResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class DismissAlertResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___DismissAlertResponse = DismissAlertResponse
+Global___DismissAlertResponse: _TypeAlias = DismissAlertResponse  # noqa: Y015
 
-@typing.final
-class ListAlertsRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ListAlertsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    page_token: builtins.str
-    def __init__(
-        self,
-        *,
-        page_token: builtins.str = ...,
-    ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["page_token", b"page_token"]) -> None: ...
-
-global___ListAlertsRequest = ListAlertsRequest
-
-@typing.final
-class ListAlertsResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
-
-    ALERTS_FIELD_NUMBER: builtins.int
-    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    next_page_token: builtins.str
-    @property
-    def alerts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Alert]: ...
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    page_token: _builtins.str
     def __init__(
         self,
         *,
-        alerts: collections.abc.Iterable[global___Alert] | None = ...,
-        next_page_token: builtins.str = ...,
+        page_token: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["alerts", b"alerts", "next_page_token", b"next_page_token"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListAlertsResponse = ListAlertsResponse
+Global___ListAlertsRequest: _TypeAlias = ListAlertsRequest  # noqa: Y015
 
-@typing.final
-class Rollout(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ListAlertsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NUMBER_FIELD_NUMBER: builtins.int
-    VERSION_FIELD_NUMBER: builtins.int
-    STATE_FIELD_NUMBER: builtins.int
-    STAGE_FIELD_NUMBER: builtins.int
-    DEVICES_FIELD_NUMBER: builtins.int
-    REASON_FIELD_NUMBER: builtins.int
-    STARTED_AT_FIELD_NUMBER: builtins.int
-    number: builtins.int
-    version: builtins.int
-    state: global___RolloutState.ValueType
-    stage: builtins.int
+    ALERTS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    @_builtins.property
+    def alerts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Alert]: ...
+    def __init__(
+        self,
+        *,
+        alerts: _abc.Iterable[Global___Alert] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alerts", b"alerts", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListAlertsResponse: _TypeAlias = ListAlertsResponse  # noqa: Y015
+
+@_typing.final
+class Rollout(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NUMBER_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    STAGE_FIELD_NUMBER: _builtins.int
+    DEVICES_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    STARTED_AT_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
+    version: _builtins.int
+    state: Global___RolloutState.ValueType
+    stage: _builtins.int
     """0 while canaries try it beside the incumbent; then 1 and up as it is served."""
-    reason: builtins.str
-    @property
-    def devices(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    reason: _builtins.str
+    @_builtins.property
+    def devices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The ids of the devices that it has been sent to."""
 
-    @property
-    def started_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def started_at(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
         self,
         *,
-        number: builtins.int = ...,
-        version: builtins.int = ...,
-        state: global___RolloutState.ValueType = ...,
-        stage: builtins.int = ...,
-        devices: collections.abc.Iterable[builtins.str] | None = ...,
-        reason: builtins.str = ...,
-        started_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        number: _builtins.int = ...,
+        version: _builtins.int = ...,
+        state: Global___RolloutState.ValueType = ...,
+        stage: _builtins.int = ...,
+        devices: _abc.Iterable[_builtins.str] | None = ...,
+        reason: _builtins.str = ...,
+        started_at: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["started_at", b"started_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["devices", b"devices", "number", b"number", "reason", b"reason", "stage", b"stage", "started_at", b"started_at", "state", b"state", "version", b"version"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["started_at", b"started_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["devices", b"devices", "number", b"number", "reason", b"reason", "stage", b"stage", "started_at", b"started_at", "state", b"state", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Rollout = Rollout
+Global___Rollout: _TypeAlias = Rollout  # noqa: Y015
 
-@typing.final
-class ListRolloutsRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ListRolloutsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    page_token: builtins.str
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    page_token: _builtins.str
     def __init__(
         self,
         *,
-        page_token: builtins.str = ...,
+        page_token: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["page_token", b"page_token"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListRolloutsRequest = ListRolloutsRequest
+Global___ListRolloutsRequest: _TypeAlias = ListRolloutsRequest  # noqa: Y015
 
-@typing.final
-class ListRolloutsResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ListRolloutsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ROLLOUTS_FIELD_NUMBER: builtins.int
-    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    next_page_token: builtins.str
-    @property
-    def rollouts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Rollout]: ...
+    ROLLOUTS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    @_builtins.property
+    def rollouts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Rollout]: ...
     def __init__(
         self,
         *,
-        rollouts: collections.abc.Iterable[global___Rollout] | None = ...,
-        next_page_token: builtins.str = ...,
+        rollouts: _abc.Iterable[Global___Rollout] | None = ...,
+        next_page_token: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["next_page_token", b"next_page_token", "rollouts", b"rollouts"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "rollouts", b"rollouts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListRolloutsResponse = ListRolloutsResponse
+Global___ListRolloutsResponse: _TypeAlias = ListRolloutsResponse  # noqa: Y015
 
-@typing.final
-class SteerRolloutRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class SteerRolloutRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PAUSE_FIELD_NUMBER: builtins.int
-    VERSION_FIELD_NUMBER: builtins.int
-    pause: builtins.bool
-    version: builtins.int
+    PAUSE_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    pause: _builtins.bool
+    version: _builtins.int
     """The rollout's version. It may be left out, unless this rollout took the place of another."""
     def __init__(
         self,
         *,
-        pause: builtins.bool = ...,
-        version: builtins.int = ...,
+        pause: _builtins.bool = ...,
+        version: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["pause", b"pause", "version", b"version"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pause", b"pause", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___SteerRolloutRequest = SteerRolloutRequest
+Global___SteerRolloutRequest: _TypeAlias = SteerRolloutRequest  # noqa: Y015
 
-@typing.final
-class SteerRolloutResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class SteerRolloutResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___SteerRolloutResponse = SteerRolloutResponse
+Global___SteerRolloutResponse: _TypeAlias = SteerRolloutResponse  # noqa: Y015
 
-@typing.final
-class StoredEvidence(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class StoredEvidence(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    CAMERA_FIELD_NUMBER: builtins.int
-    AFTER_FIELD_NUMBER: builtins.int
-    SAMPLE_FIELD_NUMBER: builtins.int
-    SAMPLE_ID_FIELD_NUMBER: builtins.int
-    camera: builtins.str
-    after: builtins.bool
-    sample: builtins.int
+    CAMERA_FIELD_NUMBER: _builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
+    SAMPLE_FIELD_NUMBER: _builtins.int
+    SAMPLE_ID_FIELD_NUMBER: _builtins.int
+    camera: _builtins.str
+    after: _builtins.bool
+    sample: _builtins.int
     """A sample's number."""
-    sample_id: builtins.str
+    sample_id: _builtins.str
     """The id that the basket's places know it by."""
     def __init__(
         self,
         *,
-        camera: builtins.str = ...,
-        after: builtins.bool = ...,
-        sample: builtins.int = ...,
-        sample_id: builtins.str = ...,
+        camera: _builtins.str = ...,
+        after: _builtins.bool = ...,
+        sample: _builtins.int = ...,
+        sample_id: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["after", b"after", "camera", b"camera", "sample", b"sample", "sample_id", b"sample_id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "camera", b"camera", "sample", b"sample", "sample_id", b"sample_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___StoredEvidence = StoredEvidence
+Global___StoredEvidence: _TypeAlias = StoredEvidence  # noqa: Y015
 
-@typing.final
-class Visit(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Visit(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NUMBER_FIELD_NUMBER: builtins.int
-    DEVICE_ID_FIELD_NUMBER: builtins.int
-    DEVICE_NAME_FIELD_NUMBER: builtins.int
-    RECEIVED_AT_FIELD_NUMBER: builtins.int
-    BASKET_FIELD_NUMBER: builtins.int
-    NEEDS_REVIEW_FIELD_NUMBER: builtins.int
-    REVISION_FIELD_NUMBER: builtins.int
-    CORRECTED_BY_FIELD_NUMBER: builtins.int
-    EVIDENCE_FIELD_NUMBER: builtins.int
-    ID_FIELD_NUMBER: builtins.int
-    CLOCK_IS_WRONG_FIELD_NUMBER: builtins.int
-    PREDATES_RESTORE_FIELD_NUMBER: builtins.int
-    number: builtins.int
-    device_id: builtins.str
-    device_name: builtins.str
-    needs_review: builtins.bool
+    NUMBER_FIELD_NUMBER: _builtins.int
+    DEVICE_ID_FIELD_NUMBER: _builtins.int
+    DEVICE_NAME_FIELD_NUMBER: _builtins.int
+    RECEIVED_AT_FIELD_NUMBER: _builtins.int
+    BASKET_FIELD_NUMBER: _builtins.int
+    NEEDS_REVIEW_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    CORRECTED_BY_FIELD_NUMBER: _builtins.int
+    EVIDENCE_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    CLOCK_IS_WRONG_FIELD_NUMBER: _builtins.int
+    PREDATES_RESTORE_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
+    device_id: _builtins.str
+    device_name: _builtins.str
+    needs_review: _builtins.bool
     """Marked, and not yet settled by a person."""
-    revision: builtins.int
+    revision: _builtins.int
     """0 as the cabinet sent it; one more for each correction."""
-    corrected_by: builtins.str
-    id: builtins.str
+    corrected_by: _builtins.str
+    id: _builtins.str
     """The cabinet's own id for it, which no restore changes. Billing keys its records by this."""
-    clock_is_wrong: builtins.bool
+    clock_is_wrong: _builtins.bool
     """The basket's times cannot be true. Use `received_at`."""
-    predates_restore: builtins.bool
+    predates_restore: _builtins.bool
     """The server has been restored since the visit, and may have forgotten entries that billing has had for it."""
-    @property
-    def received_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
-    @property
-    def basket(self) -> vendsight.protos.v1.basket_pb2.Basket:
+    @_builtins.property
+    def received_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def basket(self) -> _basket_pb2.Basket:
         """As last corrected. The marks stay, as a record."""
 
-    @property
-    def evidence(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___StoredEvidence]: ...
+    @_builtins.property
+    def evidence(self) -> _containers.RepeatedCompositeFieldContainer[Global___StoredEvidence]: ...
     def __init__(
         self,
         *,
-        number: builtins.int = ...,
-        device_id: builtins.str = ...,
-        device_name: builtins.str = ...,
-        received_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
-        basket: vendsight.protos.v1.basket_pb2.Basket | None = ...,
-        needs_review: builtins.bool = ...,
-        revision: builtins.int = ...,
-        corrected_by: builtins.str = ...,
-        evidence: collections.abc.Iterable[global___StoredEvidence] | None = ...,
-        id: builtins.str = ...,
-        clock_is_wrong: builtins.bool = ...,
-        predates_restore: builtins.bool = ...,
+        number: _builtins.int = ...,
+        device_id: _builtins.str = ...,
+        device_name: _builtins.str = ...,
+        received_at: _timestamp_pb2.Timestamp | None = ...,
+        basket: _basket_pb2.Basket | None = ...,
+        needs_review: _builtins.bool = ...,
+        revision: _builtins.int = ...,
+        corrected_by: _builtins.str = ...,
+        evidence: _abc.Iterable[Global___StoredEvidence] | None = ...,
+        id: _builtins.str = ...,
+        clock_is_wrong: _builtins.bool = ...,
+        predates_restore: _builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["basket", b"basket", "received_at", b"received_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["basket", b"basket", "clock_is_wrong", b"clock_is_wrong", "corrected_by", b"corrected_by", "device_id", b"device_id", "device_name", b"device_name", "evidence", b"evidence", "id", b"id", "needs_review", b"needs_review", "number", b"number", "predates_restore", b"predates_restore", "received_at", b"received_at", "revision", b"revision"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["basket", b"basket", "received_at", b"received_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["basket", b"basket", "clock_is_wrong", b"clock_is_wrong", "corrected_by", b"corrected_by", "device_id", b"device_id", "device_name", b"device_name", "evidence", b"evidence", "id", b"id", "needs_review", b"needs_review", "number", b"number", "predates_restore", b"predates_restore", "received_at", b"received_at", "revision", b"revision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Visit = Visit
+Global___Visit: _TypeAlias = Visit  # noqa: Y015
 
-@typing.final
-class Revision(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Revision(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NUMBER_FIELD_NUMBER: builtins.int
-    AUTHOR_FIELD_NUMBER: builtins.int
-    AT_FIELD_NUMBER: builtins.int
-    LINES_FIELD_NUMBER: builtins.int
-    number: builtins.int
-    author: builtins.str
+    NUMBER_FIELD_NUMBER: _builtins.int
+    AUTHOR_FIELD_NUMBER: _builtins.int
+    AT_FIELD_NUMBER: _builtins.int
+    LINES_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
+    author: _builtins.str
     """Empty for the cabinet's own."""
-    @property
-    def at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
-    @property
-    def lines(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.basket_pb2.Line]: ...
+    @_builtins.property
+    def at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def lines(self) -> _containers.RepeatedCompositeFieldContainer[_basket_pb2.Line]: ...
     def __init__(
         self,
         *,
-        number: builtins.int = ...,
-        author: builtins.str = ...,
-        at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
-        lines: collections.abc.Iterable[vendsight.protos.v1.basket_pb2.Line] | None = ...,
+        number: _builtins.int = ...,
+        author: _builtins.str = ...,
+        at: _timestamp_pb2.Timestamp | None = ...,
+        lines: _abc.Iterable[_basket_pb2.Line] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["at", b"at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["at", b"at", "author", b"author", "lines", b"lines", "number", b"number"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["at", b"at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "author", b"author", "lines", b"lines", "number", b"number"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Revision = Revision
+Global___Revision: _TypeAlias = Revision  # noqa: Y015
 
-@typing.final
-class GetVisitRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class GetVisitRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NUMBER_FIELD_NUMBER: builtins.int
-    number: builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
     def __init__(
         self,
         *,
-        number: builtins.int = ...,
+        number: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["number", b"number"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["number", b"number"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___GetVisitRequest = GetVisitRequest
+Global___GetVisitRequest: _TypeAlias = GetVisitRequest  # noqa: Y015
 
-@typing.final
-class GetVisitResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class GetVisitResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    VISIT_FIELD_NUMBER: builtins.int
-    REVISIONS_FIELD_NUMBER: builtins.int
-    @property
-    def visit(self) -> global___Visit: ...
-    @property
-    def revisions(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Revision]:
+    VISIT_FIELD_NUMBER: _builtins.int
+    REVISIONS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def visit(self) -> Global___Visit: ...
+    @_builtins.property
+    def revisions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Revision]:
         """Oldest first."""
 
     def __init__(
         self,
         *,
-        visit: global___Visit | None = ...,
-        revisions: collections.abc.Iterable[global___Revision] | None = ...,
+        visit: Global___Visit | None = ...,
+        revisions: _abc.Iterable[Global___Revision] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["visit", b"visit"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["revisions", b"revisions", "visit", b"visit"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["visit", b"visit"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["revisions", b"revisions", "visit", b"visit"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___GetVisitResponse = GetVisitResponse
+Global___GetVisitResponse: _TypeAlias = GetVisitResponse  # noqa: Y015
 
-@typing.final
-class ListVisitsRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ListVisitsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    NEEDS_REVIEW_FIELD_NUMBER: builtins.int
-    DEVICE_FIELD_NUMBER: builtins.int
-    page_token: builtins.str
-    needs_review: builtins.bool
-    device: builtins.str
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    NEEDS_REVIEW_FIELD_NUMBER: _builtins.int
+    DEVICE_FIELD_NUMBER: _builtins.int
+    page_token: _builtins.str
+    needs_review: _builtins.bool
+    device: _builtins.str
     """An id or a name; empty for all."""
     def __init__(
         self,
         *,
-        page_token: builtins.str = ...,
-        needs_review: builtins.bool = ...,
-        device: builtins.str = ...,
+        page_token: _builtins.str = ...,
+        needs_review: _builtins.bool = ...,
+        device: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["device", b"device", "needs_review", b"needs_review", "page_token", b"page_token"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["device", b"device", "needs_review", b"needs_review", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListVisitsRequest = ListVisitsRequest
+Global___ListVisitsRequest: _TypeAlias = ListVisitsRequest  # noqa: Y015
 
-@typing.final
-class ListVisitsResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ListVisitsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    VISITS_FIELD_NUMBER: builtins.int
-    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
-    next_page_token: builtins.str
-    @property
-    def visits(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Visit]: ...
+    VISITS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    @_builtins.property
+    def visits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Visit]: ...
     def __init__(
         self,
         *,
-        visits: collections.abc.Iterable[global___Visit] | None = ...,
-        next_page_token: builtins.str = ...,
+        visits: _abc.Iterable[Global___Visit] | None = ...,
+        next_page_token: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["next_page_token", b"next_page_token", "visits", b"visits"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "visits", b"visits"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListVisitsResponse = ListVisitsResponse
+Global___ListVisitsResponse: _TypeAlias = ListVisitsResponse  # noqa: Y015
 
-@typing.final
-class CorrectVisitRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class CorrectVisitRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    @typing.final
-    class LabelsEntry(google.protobuf.message.Message):
-        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
 
-        KEY_FIELD_NUMBER: builtins.int
-        VALUE_FIELD_NUMBER: builtins.int
-        key: builtins.int
-        @property
-        def value(self) -> vendsight.protos.v1.sample_pb2.Label: ...
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        @_builtins.property
+        def value(self) -> _sample_pb2.Label: ...
         def __init__(
             self,
             *,
-            key: builtins.int = ...,
-            value: vendsight.protos.v1.sample_pb2.Label | None = ...,
+            key: _builtins.int = ...,
+            value: _sample_pb2.Label | None = ...,
         ) -> None: ...
-        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
-        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    NUMBER_FIELD_NUMBER: builtins.int
-    LINES_FIELD_NUMBER: builtins.int
-    CONFIRM_FIELD_NUMBER: builtins.int
-    LABELS_FIELD_NUMBER: builtins.int
-    REVISION_FIELD_NUMBER: builtins.int
-    number: builtins.int
-    confirm: builtins.bool
+    NUMBER_FIELD_NUMBER: _builtins.int
+    LINES_FIELD_NUMBER: _builtins.int
+    CONFIRM_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
+    confirm: _builtins.bool
     """Keep the lines as they are instead."""
-    revision: builtins.int
+    revision: _builtins.int
     """The revision that the caller saw."""
-    @property
-    def lines(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.basket_pb2.Line]:
+    @_builtins.property
+    def lines(self) -> _containers.RepeatedCompositeFieldContainer[_basket_pb2.Line]:
         """Each names a product in `name`, by name or SKU, and has a count. They replace the basket's lines."""
 
-    @property
-    def labels(self) -> google.protobuf.internal.containers.MessageMap[builtins.int, vendsight.protos.v1.sample_pb2.Label]:
+    @_builtins.property
+    def labels(self) -> _containers.MessageMap[_builtins.int, _sample_pb2.Label]:
         """Labels for its evidence, by sample number."""
 
     def __init__(
         self,
         *,
-        number: builtins.int = ...,
-        lines: collections.abc.Iterable[vendsight.protos.v1.basket_pb2.Line] | None = ...,
-        confirm: builtins.bool = ...,
-        labels: collections.abc.Mapping[builtins.int, vendsight.protos.v1.sample_pb2.Label] | None = ...,
-        revision: builtins.int = ...,
+        number: _builtins.int = ...,
+        lines: _abc.Iterable[_basket_pb2.Line] | None = ...,
+        confirm: _builtins.bool = ...,
+        labels: _abc.Mapping[_builtins.int, _sample_pb2.Label] | None = ...,
+        revision: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["confirm", b"confirm", "labels", b"labels", "lines", b"lines", "number", b"number", "revision", b"revision"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["confirm", b"confirm", "labels", b"labels", "lines", b"lines", "number", b"number", "revision", b"revision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___CorrectVisitRequest = CorrectVisitRequest
+Global___CorrectVisitRequest: _TypeAlias = CorrectVisitRequest  # noqa: Y015
 
-@typing.final
-class CorrectVisitResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class CorrectVisitResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    VISIT_FIELD_NUMBER: builtins.int
-    @property
-    def visit(self) -> global___Visit: ...
+    VISIT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def visit(self) -> Global___Visit: ...
     def __init__(
         self,
         *,
-        visit: global___Visit | None = ...,
+        visit: Global___Visit | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["visit", b"visit"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["visit", b"visit"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["visit", b"visit"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["visit", b"visit"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___CorrectVisitResponse = CorrectVisitResponse
+Global___CorrectVisitResponse: _TypeAlias = CorrectVisitResponse  # noqa: Y015
 
-@typing.final
-class FollowBasketsRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class FollowBasketsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    AFTER_FIELD_NUMBER: builtins.int
-    FOLLOW_FIELD_NUMBER: builtins.int
-    after: builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
+    FOLLOW_FIELD_NUMBER: _builtins.int
+    after: _builtins.int
     """The last position that was handled; 0 for all that is kept."""
-    follow: builtins.bool
+    follow: _builtins.bool
     """Wait for more at the end."""
     def __init__(
         self,
         *,
-        after: builtins.int = ...,
-        follow: builtins.bool = ...,
+        after: _builtins.int = ...,
+        follow: _builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["after", b"after", "follow", b"follow"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "follow", b"follow"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___FollowBasketsRequest = FollowBasketsRequest
+Global___FollowBasketsRequest: _TypeAlias = FollowBasketsRequest  # noqa: Y015
 
-@typing.final
-class FollowBasketsResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class FollowBasketsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    POSITION_FIELD_NUMBER: builtins.int
-    VISIT_FIELD_NUMBER: builtins.int
-    DUE_FIELD_NUMBER: builtins.int
-    position: builtins.int
-    @property
-    def visit(self) -> global___Visit: ...
-    @property
-    def due(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Due]:
+    POSITION_FIELD_NUMBER: _builtins.int
+    VISIT_FIELD_NUMBER: _builtins.int
+    DUE_FIELD_NUMBER: _builtins.int
+    position: _builtins.int
+    @_builtins.property
+    def visit(self) -> Global___Visit: ...
+    @_builtins.property
+    def due(self) -> _containers.RepeatedCompositeFieldContainer[Global___Due]:
         """What to charge or refund on top of this visit's earlier entries."""
 
     def __init__(
         self,
         *,
-        position: builtins.int = ...,
-        visit: global___Visit | None = ...,
-        due: collections.abc.Iterable[global___Due] | None = ...,
+        position: _builtins.int = ...,
+        visit: Global___Visit | None = ...,
+        due: _abc.Iterable[Global___Due] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["visit", b"visit"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["due", b"due", "position", b"position", "visit", b"visit"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["visit", b"visit"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["due", b"due", "position", b"position", "visit", b"visit"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___FollowBasketsResponse = FollowBasketsResponse
+Global___FollowBasketsResponse: _TypeAlias = FollowBasketsResponse  # noqa: Y015
 
-@typing.final
-class Due(google.protobuf.message.Message):
+@_typing.final
+class Due(_message.Message):
     """One of `charge` and `refund` is above 0."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PRODUCT_ID_FIELD_NUMBER: builtins.int
-    CLASS_NAME_FIELD_NUMBER: builtins.int
-    NAME_FIELD_NUMBER: builtins.int
-    SKU_FIELD_NUMBER: builtins.int
-    CHARGE_FIELD_NUMBER: builtins.int
-    REFUND_FIELD_NUMBER: builtins.int
-    product_id: builtins.int
-    class_name: builtins.str
-    name: builtins.str
-    sku: builtins.str
+    PRODUCT_ID_FIELD_NUMBER: _builtins.int
+    CLASS_NAME_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    SKU_FIELD_NUMBER: _builtins.int
+    CHARGE_FIELD_NUMBER: _builtins.int
+    REFUND_FIELD_NUMBER: _builtins.int
+    product_id: _builtins.int
+    class_name: _builtins.str
+    name: _builtins.str
+    sku: _builtins.str
     """For a refund, the one that was charged."""
-    charge: builtins.int
-    refund: builtins.int
+    charge: _builtins.int
+    refund: _builtins.int
     def __init__(
         self,
         *,
-        product_id: builtins.int = ...,
-        class_name: builtins.str = ...,
-        name: builtins.str = ...,
-        sku: builtins.str = ...,
-        charge: builtins.int = ...,
-        refund: builtins.int = ...,
+        product_id: _builtins.int = ...,
+        class_name: _builtins.str = ...,
+        name: _builtins.str = ...,
+        sku: _builtins.str = ...,
+        charge: _builtins.int = ...,
+        refund: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["charge", b"charge", "class_name", b"class_name", "name", b"name", "product_id", b"product_id", "refund", b"refund", "sku", b"sku"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["charge", b"charge", "class_name", b"class_name", "name", b"name", "product_id", b"product_id", "refund", b"refund", "sku", b"sku"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Due = Due
+Global___Due: _TypeAlias = Due  # noqa: Y015

@@ -3,750 +3,501 @@
 isort:skip_file
 """
 
-import abc
-import collections.abc
-import grpc
-import grpc.aio
-import typing
-import vendsight.protos.v1.operator_pb2
+from collections import abc as _abc
+from grpc import aio as _aio
+from vendsight.protos.v1 import operator_pb2 as _operator_pb2
+import abc as _abc_1
+import grpc as _grpc
+import sys
+import typing as _typing
 
-_T = typing.TypeVar("_T")
+if sys.version_info >= (3, 11):
+    from typing import Self as _Self
+else:
+    from typing_extensions import Self as _Self
 
-class _MaybeAsyncIterator(collections.abc.AsyncIterator[_T], collections.abc.Iterator[_T], metaclass=abc.ABCMeta): ...
+_T = _typing.TypeVar("_T")
 
-class _ServicerContext(grpc.ServicerContext, grpc.aio.ServicerContext):  # type: ignore[misc, type-arg]
+class _MaybeAsyncIterator(_abc.AsyncIterator[_T], _abc.Iterator[_T], metaclass=_abc_1.ABCMeta): ...
+
+class _ServicerContext(_grpc.ServicerContext, _aio.ServicerContext):  # type: ignore[misc, type-arg]
     ...
+
+GRPC_GENERATED_VERSION: str
+GRPC_VERSION: str
 
 class OperatorServiceStub:
     """For whoever runs the fleet. An unknown id gets NOT_FOUND. Lists come in pages of at most 500."""
 
-    def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
-    CreateToken: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.CreateTokenRequest,
-        vendsight.protos.v1.operator_pb2.CreateTokenResponse,
-    ]
+    @_typing.overload
+    def __new__(cls, channel: _grpc.Channel) -> _Self: ...
+    @_typing.overload
+    def __new__(cls, channel: _aio.Channel) -> OperatorServiceAsyncStub: ...
+    CreateToken: _grpc.UnaryUnaryMultiCallable[_operator_pb2.CreateTokenRequest, _operator_pb2.CreateTokenResponse]
     """Makes a token that enrols one device. FAILED_PRECONDITION if a live device has the name."""
-
-    ListDevices: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.ListDevicesRequest,
-        vendsight.protos.v1.operator_pb2.ListDevicesResponse,
-    ]
+    ListDevices: _grpc.UnaryUnaryMultiCallable[_operator_pb2.ListDevicesRequest, _operator_pb2.ListDevicesResponse]
     """Lists devices by id."""
-
-    RevokeDevice: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.RevokeDeviceRequest,
-        vendsight.protos.v1.operator_pb2.RevokeDeviceResponse,
-    ]
+    RevokeDevice: _grpc.UnaryUnaryMultiCallable[_operator_pb2.RevokeDeviceRequest, _operator_pb2.RevokeDeviceResponse]
     """Refuses a device from now on, and cuts its stream. Its samples stay. Unused tokens of that name end too."""
-
-    UpdateDevice: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.UpdateDeviceRequest,
-        vendsight.protos.v1.operator_pb2.UpdateDeviceResponse,
-    ]
+    UpdateDevice: _grpc.UnaryUnaryMultiCallable[_operator_pb2.UpdateDeviceRequest, _operator_pb2.UpdateDeviceResponse]
     """Sets a device's group or pin."""
-
-    ListGroups: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.ListGroupsRequest,
-        vendsight.protos.v1.operator_pb2.ListGroupsResponse,
-    ]
+    ListGroups: _grpc.UnaryUnaryMultiCallable[_operator_pb2.ListGroupsRequest, _operator_pb2.ListGroupsResponse]
     """Lists groups by name."""
-
-    UpdateGroup: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.UpdateGroupRequest,
-        vendsight.protos.v1.operator_pb2.UpdateGroupResponse,
-    ]
+    UpdateGroup: _grpc.UnaryUnaryMultiCallable[_operator_pb2.UpdateGroupRequest, _operator_pb2.UpdateGroupResponse]
     """Sets a group's assortment or pin, making the group if need be."""
-
-    IssueCredentials: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.IssueCredentialsRequest,
-        vendsight.protos.v1.operator_pb2.IssueCredentialsResponse,
-    ]
+    IssueCredentials: _grpc.UnaryUnaryMultiCallable[_operator_pb2.IssueCredentialsRequest, _operator_pb2.IssueCredentialsResponse]
     """Makes credentials for another machine. Those issued before under the name stop working."""
-
-    RevokeCredentials: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.RevokeCredentialsRequest,
-        vendsight.protos.v1.operator_pb2.RevokeCredentialsResponse,
-    ]
+    RevokeCredentials: _grpc.UnaryUnaryMultiCallable[_operator_pb2.RevokeCredentialsRequest, _operator_pb2.RevokeCredentialsResponse]
     """Refuses issued credentials from now on. For "local", every server writes new ones into its folder."""
-
-    RotateSigningKey: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.RotateSigningKeyRequest,
-        vendsight.protos.v1.operator_pb2.RotateSigningKeyResponse,
-    ]
+    RotateSigningKey: _grpc.UnaryUnaryMultiCallable[_operator_pb2.RotateSigningKeyRequest, _operator_pb2.RotateSigningKeyResponse]
     """Signs releases with a new key from now on. Devices follow by themselves."""
-
-    UpdateUser: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.UpdateUserRequest,
-        vendsight.protos.v1.operator_pb2.UpdateUserResponse,
-    ]
+    UpdateUser: _grpc.UnaryUnaryMultiCallable[_operator_pb2.UpdateUserRequest, _operator_pb2.UpdateUserResponse]
     """Invites a console user, or invites one anew, or with no role removes one."""
-
-    ListEvents: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.ListEventsRequest,
-        vendsight.protos.v1.operator_pb2.ListEventsResponse,
-    ]
+    ListEvents: _grpc.UnaryUnaryMultiCallable[_operator_pb2.ListEventsRequest, _operator_pb2.ListEventsResponse]
     """Lists who did what, oldest first."""
-
-    ListAlerts: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.ListAlertsRequest,
-        vendsight.protos.v1.operator_pb2.ListAlertsResponse,
-    ]
+    ListAlerts: _grpc.UnaryUnaryMultiCallable[_operator_pb2.ListAlertsRequest, _operator_pb2.ListAlertsResponse]
     """Lists what needs a person now."""
-
-    DismissAlert: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.DismissAlertRequest,
-        vendsight.protos.v1.operator_pb2.DismissAlertResponse,
-    ]
+    DismissAlert: _grpc.UnaryUnaryMultiCallable[_operator_pb2.DismissAlertRequest, _operator_pb2.DismissAlertResponse]
     """Ends an alert about something that happened once, as far as it had got when it bore this number."""
-
-    PublishVersion: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.PublishVersionRequest,
-        vendsight.protos.v1.operator_pb2.PublishVersionResponse,
-    ]
+    PublishVersion: _grpc.UnaryUnaryMultiCallable[_operator_pb2.PublishVersionRequest, _operator_pb2.PublishVersionResponse]
     """Makes a version from uploaded blobs and starts its rollout. The gate measures later rounds against it."""
-
-    ListVersions: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.ListVersionsRequest,
-        vendsight.protos.v1.operator_pb2.ListVersionsResponse,
-    ]
+    ListVersions: _grpc.UnaryUnaryMultiCallable[_operator_pb2.ListVersionsRequest, _operator_pb2.ListVersionsResponse]
     """Lists versions, oldest first."""
-
-    PromoteVersion: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.PromoteVersionRequest,
-        vendsight.protos.v1.operator_pb2.PromoteVersionResponse,
-    ]
+    PromoteVersion: _grpc.UnaryUnaryMultiCallable[_operator_pb2.PromoteVersionRequest, _operator_pb2.PromoteVersionResponse]
     """Starts any version's rollout, whatever the gate said. FAILED_PRECONDITION if it was rolled back, unless forced,
     or if its rollout is paused.
     """
-
-    RollBack: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.RollBackRequest,
-        vendsight.protos.v1.operator_pb2.RollBackResponse,
-    ]
+    RollBack: _grpc.UnaryUnaryMultiCallable[_operator_pb2.RollBackRequest, _operator_pb2.RollBackResponse]
     """Ends the rollout under way, or else releases again what ran before. FAILED_PRECONDITION if nothing did, or if
     that would take back another version than the one named.
     """
-
-    ListRollouts: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.ListRolloutsRequest,
-        vendsight.protos.v1.operator_pb2.ListRolloutsResponse,
-    ]
+    ListRollouts: _grpc.UnaryUnaryMultiCallable[_operator_pb2.ListRolloutsRequest, _operator_pb2.ListRolloutsResponse]
     """Lists rollouts, oldest first."""
-
-    SteerRollout: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.SteerRolloutRequest,
-        vendsight.protos.v1.operator_pb2.SteerRolloutResponse,
-    ]
+    SteerRollout: _grpc.UnaryUnaryMultiCallable[_operator_pb2.SteerRolloutRequest, _operator_pb2.SteerRolloutResponse]
     """Pauses the rollout under way, or approves or resumes it. FAILED_PRECONDITION if there is none, or it is
     another version's.
     """
-
-    StartRound: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.StartRoundRequest,
-        vendsight.protos.v1.operator_pb2.StartRoundResponse,
-    ]
+    StartRound: _grpc.UnaryUnaryMultiCallable[_operator_pb2.StartRoundRequest, _operator_pb2.StartRoundResponse]
     """Opens a round now, or returns the one that is open. FAILED_PRECONDITION with nothing to learn from."""
-
-    GetRound: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.GetRoundRequest,
-        vendsight.protos.v1.operator_pb2.GetRoundResponse,
-    ]
+    GetRound: _grpc.UnaryUnaryMultiCallable[_operator_pb2.GetRoundRequest, _operator_pb2.GetRoundResponse]
     """Returns one round."""
-
-    ListRounds: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.ListRoundsRequest,
-        vendsight.protos.v1.operator_pb2.ListRoundsResponse,
-    ]
+    ListRounds: _grpc.UnaryUnaryMultiCallable[_operator_pb2.ListRoundsRequest, _operator_pb2.ListRoundsResponse]
     """Lists rounds, oldest first."""
-
-    ListSamples: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.ListSamplesRequest,
-        vendsight.protos.v1.operator_pb2.ListSamplesResponse,
-    ]
+    ListSamples: _grpc.UnaryUnaryMultiCallable[_operator_pb2.ListSamplesRequest, _operator_pb2.ListSamplesResponse]
     """Lists samples, oldest first. A page with crops may be cut short to fit a message."""
-
-    GetSample: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.GetSampleRequest,
-        vendsight.protos.v1.operator_pb2.GetSampleResponse,
-    ]
+    GetSample: _grpc.UnaryUnaryMultiCallable[_operator_pb2.GetSampleRequest, _operator_pb2.GetSampleResponse]
     """Returns one sample, with its crop."""
-
-    LabelSamples: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.LabelSamplesRequest,
-        vendsight.protos.v1.operator_pb2.LabelSamplesResponse,
-    ]
+    LabelSamples: _grpc.UnaryUnaryMultiCallable[_operator_pb2.LabelSamplesRequest, _operator_pb2.LabelSamplesResponse]
     """Labels up to 500 samples, all or none. A later label replaces an earlier one; an empty one withdraws it."""
-
-    GetReviewQueue: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.GetReviewQueueRequest,
-        vendsight.protos.v1.operator_pb2.GetReviewQueueResponse,
-    ]
+    GetReviewQueue: _grpc.UnaryUnaryMultiCallable[_operator_pb2.GetReviewQueueRequest, _operator_pb2.GetReviewQueueResponse]
     """Returns the samples most worth a person's time, look-alikes together."""
-
-    GetTeacher: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.GetTeacherRequest,
-        vendsight.protos.v1.operator_pb2.GetTeacherResponse,
-    ]
+    GetTeacher: _grpc.UnaryUnaryMultiCallable[_operator_pb2.GetTeacherRequest, _operator_pb2.GetTeacherResponse]
     """Says whether the teacher works, and how often reviewers have agreed with it."""
-
-    ListProducts: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.ListProductsRequest,
-        vendsight.protos.v1.operator_pb2.ListProductsResponse,
-    ]
+    ListProducts: _grpc.UnaryUnaryMultiCallable[_operator_pb2.ListProductsRequest, _operator_pb2.ListProductsResponse]
     """Lists the catalogue by id."""
-
-    AddProduct: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.AddProductRequest,
-        vendsight.protos.v1.operator_pb2.AddProductResponse,
-    ]
+    AddProduct: _grpc.UnaryUnaryMultiCallable[_operator_pb2.AddProductRequest, _operator_pb2.AddProductResponse]
     """Adds a product for the next round to learn. FAILED_PRECONDITION if its name or SKU is taken."""
-
-    UpdateProduct: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.UpdateProductRequest,
-        vendsight.protos.v1.operator_pb2.UpdateProductResponse,
-    ]
+    UpdateProduct: _grpc.UnaryUnaryMultiCallable[_operator_pb2.UpdateProductRequest, _operator_pb2.UpdateProductResponse]
     """Changes the fields that are set. Devices hear of it at once, whatever version they run."""
-
-    ListVisits: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.ListVisitsRequest,
-        vendsight.protos.v1.operator_pb2.ListVisitsResponse,
-    ]
+    ListVisits: _grpc.UnaryUnaryMultiCallable[_operator_pb2.ListVisitsRequest, _operator_pb2.ListVisitsResponse]
     """Lists visits, oldest first."""
-
-    GetVisit: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.GetVisitRequest,
-        vendsight.protos.v1.operator_pb2.GetVisitResponse,
-    ]
+    GetVisit: _grpc.UnaryUnaryMultiCallable[_operator_pb2.GetVisitRequest, _operator_pb2.GetVisitResponse]
     """Returns one visit, with all its revisions."""
-
-    CorrectVisit: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.CorrectVisitRequest,
-        vendsight.protos.v1.operator_pb2.CorrectVisitResponse,
-    ]
+    CorrectVisit: _grpc.UnaryUnaryMultiCallable[_operator_pb2.CorrectVisitRequest, _operator_pb2.CorrectVisitResponse]
     """Settles a basket as a new revision, which enters the feed. One that changes nothing makes no revision and no entry,
     and a repeat of the caller's own last one does nothing. FAILED_PRECONDITION if the revision named is stale.
     """
 
-class OperatorServiceAsyncStub:
+@_typing.type_check_only
+class OperatorServiceAsyncStub(OperatorServiceStub):
     """For whoever runs the fleet. An unknown id gets NOT_FOUND. Lists come in pages of at most 500."""
 
-    CreateToken: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.CreateTokenRequest,
-        vendsight.protos.v1.operator_pb2.CreateTokenResponse,
-    ]
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    CreateToken: _aio.UnaryUnaryMultiCallable[_operator_pb2.CreateTokenRequest, _operator_pb2.CreateTokenResponse]  # type: ignore[assignment]
     """Makes a token that enrols one device. FAILED_PRECONDITION if a live device has the name."""
-
-    ListDevices: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.ListDevicesRequest,
-        vendsight.protos.v1.operator_pb2.ListDevicesResponse,
-    ]
+    ListDevices: _aio.UnaryUnaryMultiCallable[_operator_pb2.ListDevicesRequest, _operator_pb2.ListDevicesResponse]  # type: ignore[assignment]
     """Lists devices by id."""
-
-    RevokeDevice: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.RevokeDeviceRequest,
-        vendsight.protos.v1.operator_pb2.RevokeDeviceResponse,
-    ]
+    RevokeDevice: _aio.UnaryUnaryMultiCallable[_operator_pb2.RevokeDeviceRequest, _operator_pb2.RevokeDeviceResponse]  # type: ignore[assignment]
     """Refuses a device from now on, and cuts its stream. Its samples stay. Unused tokens of that name end too."""
-
-    UpdateDevice: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.UpdateDeviceRequest,
-        vendsight.protos.v1.operator_pb2.UpdateDeviceResponse,
-    ]
+    UpdateDevice: _aio.UnaryUnaryMultiCallable[_operator_pb2.UpdateDeviceRequest, _operator_pb2.UpdateDeviceResponse]  # type: ignore[assignment]
     """Sets a device's group or pin."""
-
-    ListGroups: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.ListGroupsRequest,
-        vendsight.protos.v1.operator_pb2.ListGroupsResponse,
-    ]
+    ListGroups: _aio.UnaryUnaryMultiCallable[_operator_pb2.ListGroupsRequest, _operator_pb2.ListGroupsResponse]  # type: ignore[assignment]
     """Lists groups by name."""
-
-    UpdateGroup: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.UpdateGroupRequest,
-        vendsight.protos.v1.operator_pb2.UpdateGroupResponse,
-    ]
+    UpdateGroup: _aio.UnaryUnaryMultiCallable[_operator_pb2.UpdateGroupRequest, _operator_pb2.UpdateGroupResponse]  # type: ignore[assignment]
     """Sets a group's assortment or pin, making the group if need be."""
-
-    IssueCredentials: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.IssueCredentialsRequest,
-        vendsight.protos.v1.operator_pb2.IssueCredentialsResponse,
-    ]
+    IssueCredentials: _aio.UnaryUnaryMultiCallable[_operator_pb2.IssueCredentialsRequest, _operator_pb2.IssueCredentialsResponse]  # type: ignore[assignment]
     """Makes credentials for another machine. Those issued before under the name stop working."""
-
-    RevokeCredentials: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.RevokeCredentialsRequest,
-        vendsight.protos.v1.operator_pb2.RevokeCredentialsResponse,
-    ]
+    RevokeCredentials: _aio.UnaryUnaryMultiCallable[_operator_pb2.RevokeCredentialsRequest, _operator_pb2.RevokeCredentialsResponse]  # type: ignore[assignment]
     """Refuses issued credentials from now on. For "local", every server writes new ones into its folder."""
-
-    RotateSigningKey: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.RotateSigningKeyRequest,
-        vendsight.protos.v1.operator_pb2.RotateSigningKeyResponse,
-    ]
+    RotateSigningKey: _aio.UnaryUnaryMultiCallable[_operator_pb2.RotateSigningKeyRequest, _operator_pb2.RotateSigningKeyResponse]  # type: ignore[assignment]
     """Signs releases with a new key from now on. Devices follow by themselves."""
-
-    UpdateUser: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.UpdateUserRequest,
-        vendsight.protos.v1.operator_pb2.UpdateUserResponse,
-    ]
+    UpdateUser: _aio.UnaryUnaryMultiCallable[_operator_pb2.UpdateUserRequest, _operator_pb2.UpdateUserResponse]  # type: ignore[assignment]
     """Invites a console user, or invites one anew, or with no role removes one."""
-
-    ListEvents: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.ListEventsRequest,
-        vendsight.protos.v1.operator_pb2.ListEventsResponse,
-    ]
+    ListEvents: _aio.UnaryUnaryMultiCallable[_operator_pb2.ListEventsRequest, _operator_pb2.ListEventsResponse]  # type: ignore[assignment]
     """Lists who did what, oldest first."""
-
-    ListAlerts: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.ListAlertsRequest,
-        vendsight.protos.v1.operator_pb2.ListAlertsResponse,
-    ]
+    ListAlerts: _aio.UnaryUnaryMultiCallable[_operator_pb2.ListAlertsRequest, _operator_pb2.ListAlertsResponse]  # type: ignore[assignment]
     """Lists what needs a person now."""
-
-    DismissAlert: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.DismissAlertRequest,
-        vendsight.protos.v1.operator_pb2.DismissAlertResponse,
-    ]
+    DismissAlert: _aio.UnaryUnaryMultiCallable[_operator_pb2.DismissAlertRequest, _operator_pb2.DismissAlertResponse]  # type: ignore[assignment]
     """Ends an alert about something that happened once, as far as it had got when it bore this number."""
-
-    PublishVersion: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.PublishVersionRequest,
-        vendsight.protos.v1.operator_pb2.PublishVersionResponse,
-    ]
+    PublishVersion: _aio.UnaryUnaryMultiCallable[_operator_pb2.PublishVersionRequest, _operator_pb2.PublishVersionResponse]  # type: ignore[assignment]
     """Makes a version from uploaded blobs and starts its rollout. The gate measures later rounds against it."""
-
-    ListVersions: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.ListVersionsRequest,
-        vendsight.protos.v1.operator_pb2.ListVersionsResponse,
-    ]
+    ListVersions: _aio.UnaryUnaryMultiCallable[_operator_pb2.ListVersionsRequest, _operator_pb2.ListVersionsResponse]  # type: ignore[assignment]
     """Lists versions, oldest first."""
-
-    PromoteVersion: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.PromoteVersionRequest,
-        vendsight.protos.v1.operator_pb2.PromoteVersionResponse,
-    ]
+    PromoteVersion: _aio.UnaryUnaryMultiCallable[_operator_pb2.PromoteVersionRequest, _operator_pb2.PromoteVersionResponse]  # type: ignore[assignment]
     """Starts any version's rollout, whatever the gate said. FAILED_PRECONDITION if it was rolled back, unless forced,
     or if its rollout is paused.
     """
-
-    RollBack: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.RollBackRequest,
-        vendsight.protos.v1.operator_pb2.RollBackResponse,
-    ]
+    RollBack: _aio.UnaryUnaryMultiCallable[_operator_pb2.RollBackRequest, _operator_pb2.RollBackResponse]  # type: ignore[assignment]
     """Ends the rollout under way, or else releases again what ran before. FAILED_PRECONDITION if nothing did, or if
     that would take back another version than the one named.
     """
-
-    ListRollouts: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.ListRolloutsRequest,
-        vendsight.protos.v1.operator_pb2.ListRolloutsResponse,
-    ]
+    ListRollouts: _aio.UnaryUnaryMultiCallable[_operator_pb2.ListRolloutsRequest, _operator_pb2.ListRolloutsResponse]  # type: ignore[assignment]
     """Lists rollouts, oldest first."""
-
-    SteerRollout: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.SteerRolloutRequest,
-        vendsight.protos.v1.operator_pb2.SteerRolloutResponse,
-    ]
+    SteerRollout: _aio.UnaryUnaryMultiCallable[_operator_pb2.SteerRolloutRequest, _operator_pb2.SteerRolloutResponse]  # type: ignore[assignment]
     """Pauses the rollout under way, or approves or resumes it. FAILED_PRECONDITION if there is none, or it is
     another version's.
     """
-
-    StartRound: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.StartRoundRequest,
-        vendsight.protos.v1.operator_pb2.StartRoundResponse,
-    ]
+    StartRound: _aio.UnaryUnaryMultiCallable[_operator_pb2.StartRoundRequest, _operator_pb2.StartRoundResponse]  # type: ignore[assignment]
     """Opens a round now, or returns the one that is open. FAILED_PRECONDITION with nothing to learn from."""
-
-    GetRound: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.GetRoundRequest,
-        vendsight.protos.v1.operator_pb2.GetRoundResponse,
-    ]
+    GetRound: _aio.UnaryUnaryMultiCallable[_operator_pb2.GetRoundRequest, _operator_pb2.GetRoundResponse]  # type: ignore[assignment]
     """Returns one round."""
-
-    ListRounds: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.ListRoundsRequest,
-        vendsight.protos.v1.operator_pb2.ListRoundsResponse,
-    ]
+    ListRounds: _aio.UnaryUnaryMultiCallable[_operator_pb2.ListRoundsRequest, _operator_pb2.ListRoundsResponse]  # type: ignore[assignment]
     """Lists rounds, oldest first."""
-
-    ListSamples: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.ListSamplesRequest,
-        vendsight.protos.v1.operator_pb2.ListSamplesResponse,
-    ]
+    ListSamples: _aio.UnaryUnaryMultiCallable[_operator_pb2.ListSamplesRequest, _operator_pb2.ListSamplesResponse]  # type: ignore[assignment]
     """Lists samples, oldest first. A page with crops may be cut short to fit a message."""
-
-    GetSample: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.GetSampleRequest,
-        vendsight.protos.v1.operator_pb2.GetSampleResponse,
-    ]
+    GetSample: _aio.UnaryUnaryMultiCallable[_operator_pb2.GetSampleRequest, _operator_pb2.GetSampleResponse]  # type: ignore[assignment]
     """Returns one sample, with its crop."""
-
-    LabelSamples: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.LabelSamplesRequest,
-        vendsight.protos.v1.operator_pb2.LabelSamplesResponse,
-    ]
+    LabelSamples: _aio.UnaryUnaryMultiCallable[_operator_pb2.LabelSamplesRequest, _operator_pb2.LabelSamplesResponse]  # type: ignore[assignment]
     """Labels up to 500 samples, all or none. A later label replaces an earlier one; an empty one withdraws it."""
-
-    GetReviewQueue: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.GetReviewQueueRequest,
-        vendsight.protos.v1.operator_pb2.GetReviewQueueResponse,
-    ]
+    GetReviewQueue: _aio.UnaryUnaryMultiCallable[_operator_pb2.GetReviewQueueRequest, _operator_pb2.GetReviewQueueResponse]  # type: ignore[assignment]
     """Returns the samples most worth a person's time, look-alikes together."""
-
-    GetTeacher: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.GetTeacherRequest,
-        vendsight.protos.v1.operator_pb2.GetTeacherResponse,
-    ]
+    GetTeacher: _aio.UnaryUnaryMultiCallable[_operator_pb2.GetTeacherRequest, _operator_pb2.GetTeacherResponse]  # type: ignore[assignment]
     """Says whether the teacher works, and how often reviewers have agreed with it."""
-
-    ListProducts: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.ListProductsRequest,
-        vendsight.protos.v1.operator_pb2.ListProductsResponse,
-    ]
+    ListProducts: _aio.UnaryUnaryMultiCallable[_operator_pb2.ListProductsRequest, _operator_pb2.ListProductsResponse]  # type: ignore[assignment]
     """Lists the catalogue by id."""
-
-    AddProduct: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.AddProductRequest,
-        vendsight.protos.v1.operator_pb2.AddProductResponse,
-    ]
+    AddProduct: _aio.UnaryUnaryMultiCallable[_operator_pb2.AddProductRequest, _operator_pb2.AddProductResponse]  # type: ignore[assignment]
     """Adds a product for the next round to learn. FAILED_PRECONDITION if its name or SKU is taken."""
-
-    UpdateProduct: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.UpdateProductRequest,
-        vendsight.protos.v1.operator_pb2.UpdateProductResponse,
-    ]
+    UpdateProduct: _aio.UnaryUnaryMultiCallable[_operator_pb2.UpdateProductRequest, _operator_pb2.UpdateProductResponse]  # type: ignore[assignment]
     """Changes the fields that are set. Devices hear of it at once, whatever version they run."""
-
-    ListVisits: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.ListVisitsRequest,
-        vendsight.protos.v1.operator_pb2.ListVisitsResponse,
-    ]
+    ListVisits: _aio.UnaryUnaryMultiCallable[_operator_pb2.ListVisitsRequest, _operator_pb2.ListVisitsResponse]  # type: ignore[assignment]
     """Lists visits, oldest first."""
-
-    GetVisit: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.GetVisitRequest,
-        vendsight.protos.v1.operator_pb2.GetVisitResponse,
-    ]
+    GetVisit: _aio.UnaryUnaryMultiCallable[_operator_pb2.GetVisitRequest, _operator_pb2.GetVisitResponse]  # type: ignore[assignment]
     """Returns one visit, with all its revisions."""
-
-    CorrectVisit: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.operator_pb2.CorrectVisitRequest,
-        vendsight.protos.v1.operator_pb2.CorrectVisitResponse,
-    ]
+    CorrectVisit: _aio.UnaryUnaryMultiCallable[_operator_pb2.CorrectVisitRequest, _operator_pb2.CorrectVisitResponse]  # type: ignore[assignment]
     """Settles a basket as a new revision, which enters the feed. One that changes nothing makes no revision and no entry,
     and a repeat of the caller's own last one does nothing. FAILED_PRECONDITION if the revision named is stale.
     """
 
-class OperatorServiceServicer(metaclass=abc.ABCMeta):
+class OperatorServiceServicer(metaclass=_abc_1.ABCMeta):
     """For whoever runs the fleet. An unknown id gets NOT_FOUND. Lists come in pages of at most 500."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def CreateToken(
         self,
-        request: vendsight.protos.v1.operator_pb2.CreateTokenRequest,
+        request: _operator_pb2.CreateTokenRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.CreateTokenResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.CreateTokenResponse]]:
+    ) -> _typing.Union[_operator_pb2.CreateTokenResponse, _abc.Awaitable[_operator_pb2.CreateTokenResponse]]:
         """Makes a token that enrols one device. FAILED_PRECONDITION if a live device has the name."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def ListDevices(
         self,
-        request: vendsight.protos.v1.operator_pb2.ListDevicesRequest,
+        request: _operator_pb2.ListDevicesRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.ListDevicesResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.ListDevicesResponse]]:
+    ) -> _typing.Union[_operator_pb2.ListDevicesResponse, _abc.Awaitable[_operator_pb2.ListDevicesResponse]]:
         """Lists devices by id."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def RevokeDevice(
         self,
-        request: vendsight.protos.v1.operator_pb2.RevokeDeviceRequest,
+        request: _operator_pb2.RevokeDeviceRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.RevokeDeviceResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.RevokeDeviceResponse]]:
+    ) -> _typing.Union[_operator_pb2.RevokeDeviceResponse, _abc.Awaitable[_operator_pb2.RevokeDeviceResponse]]:
         """Refuses a device from now on, and cuts its stream. Its samples stay. Unused tokens of that name end too."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def UpdateDevice(
         self,
-        request: vendsight.protos.v1.operator_pb2.UpdateDeviceRequest,
+        request: _operator_pb2.UpdateDeviceRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.UpdateDeviceResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.UpdateDeviceResponse]]:
+    ) -> _typing.Union[_operator_pb2.UpdateDeviceResponse, _abc.Awaitable[_operator_pb2.UpdateDeviceResponse]]:
         """Sets a device's group or pin."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def ListGroups(
         self,
-        request: vendsight.protos.v1.operator_pb2.ListGroupsRequest,
+        request: _operator_pb2.ListGroupsRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.ListGroupsResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.ListGroupsResponse]]:
+    ) -> _typing.Union[_operator_pb2.ListGroupsResponse, _abc.Awaitable[_operator_pb2.ListGroupsResponse]]:
         """Lists groups by name."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def UpdateGroup(
         self,
-        request: vendsight.protos.v1.operator_pb2.UpdateGroupRequest,
+        request: _operator_pb2.UpdateGroupRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.UpdateGroupResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.UpdateGroupResponse]]:
+    ) -> _typing.Union[_operator_pb2.UpdateGroupResponse, _abc.Awaitable[_operator_pb2.UpdateGroupResponse]]:
         """Sets a group's assortment or pin, making the group if need be."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def IssueCredentials(
         self,
-        request: vendsight.protos.v1.operator_pb2.IssueCredentialsRequest,
+        request: _operator_pb2.IssueCredentialsRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.IssueCredentialsResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.IssueCredentialsResponse]]:
+    ) -> _typing.Union[_operator_pb2.IssueCredentialsResponse, _abc.Awaitable[_operator_pb2.IssueCredentialsResponse]]:
         """Makes credentials for another machine. Those issued before under the name stop working."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def RevokeCredentials(
         self,
-        request: vendsight.protos.v1.operator_pb2.RevokeCredentialsRequest,
+        request: _operator_pb2.RevokeCredentialsRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.RevokeCredentialsResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.RevokeCredentialsResponse]]:
+    ) -> _typing.Union[_operator_pb2.RevokeCredentialsResponse, _abc.Awaitable[_operator_pb2.RevokeCredentialsResponse]]:
         """Refuses issued credentials from now on. For "local", every server writes new ones into its folder."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def RotateSigningKey(
         self,
-        request: vendsight.protos.v1.operator_pb2.RotateSigningKeyRequest,
+        request: _operator_pb2.RotateSigningKeyRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.RotateSigningKeyResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.RotateSigningKeyResponse]]:
+    ) -> _typing.Union[_operator_pb2.RotateSigningKeyResponse, _abc.Awaitable[_operator_pb2.RotateSigningKeyResponse]]:
         """Signs releases with a new key from now on. Devices follow by themselves."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def UpdateUser(
         self,
-        request: vendsight.protos.v1.operator_pb2.UpdateUserRequest,
+        request: _operator_pb2.UpdateUserRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.UpdateUserResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.UpdateUserResponse]]:
+    ) -> _typing.Union[_operator_pb2.UpdateUserResponse, _abc.Awaitable[_operator_pb2.UpdateUserResponse]]:
         """Invites a console user, or invites one anew, or with no role removes one."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def ListEvents(
         self,
-        request: vendsight.protos.v1.operator_pb2.ListEventsRequest,
+        request: _operator_pb2.ListEventsRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.ListEventsResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.ListEventsResponse]]:
+    ) -> _typing.Union[_operator_pb2.ListEventsResponse, _abc.Awaitable[_operator_pb2.ListEventsResponse]]:
         """Lists who did what, oldest first."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def ListAlerts(
         self,
-        request: vendsight.protos.v1.operator_pb2.ListAlertsRequest,
+        request: _operator_pb2.ListAlertsRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.ListAlertsResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.ListAlertsResponse]]:
+    ) -> _typing.Union[_operator_pb2.ListAlertsResponse, _abc.Awaitable[_operator_pb2.ListAlertsResponse]]:
         """Lists what needs a person now."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def DismissAlert(
         self,
-        request: vendsight.protos.v1.operator_pb2.DismissAlertRequest,
+        request: _operator_pb2.DismissAlertRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.DismissAlertResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.DismissAlertResponse]]:
+    ) -> _typing.Union[_operator_pb2.DismissAlertResponse, _abc.Awaitable[_operator_pb2.DismissAlertResponse]]:
         """Ends an alert about something that happened once, as far as it had got when it bore this number."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def PublishVersion(
         self,
-        request: vendsight.protos.v1.operator_pb2.PublishVersionRequest,
+        request: _operator_pb2.PublishVersionRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.PublishVersionResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.PublishVersionResponse]]:
+    ) -> _typing.Union[_operator_pb2.PublishVersionResponse, _abc.Awaitable[_operator_pb2.PublishVersionResponse]]:
         """Makes a version from uploaded blobs and starts its rollout. The gate measures later rounds against it."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def ListVersions(
         self,
-        request: vendsight.protos.v1.operator_pb2.ListVersionsRequest,
+        request: _operator_pb2.ListVersionsRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.ListVersionsResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.ListVersionsResponse]]:
+    ) -> _typing.Union[_operator_pb2.ListVersionsResponse, _abc.Awaitable[_operator_pb2.ListVersionsResponse]]:
         """Lists versions, oldest first."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def PromoteVersion(
         self,
-        request: vendsight.protos.v1.operator_pb2.PromoteVersionRequest,
+        request: _operator_pb2.PromoteVersionRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.PromoteVersionResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.PromoteVersionResponse]]:
+    ) -> _typing.Union[_operator_pb2.PromoteVersionResponse, _abc.Awaitable[_operator_pb2.PromoteVersionResponse]]:
         """Starts any version's rollout, whatever the gate said. FAILED_PRECONDITION if it was rolled back, unless forced,
         or if its rollout is paused.
         """
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def RollBack(
         self,
-        request: vendsight.protos.v1.operator_pb2.RollBackRequest,
+        request: _operator_pb2.RollBackRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.RollBackResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.RollBackResponse]]:
+    ) -> _typing.Union[_operator_pb2.RollBackResponse, _abc.Awaitable[_operator_pb2.RollBackResponse]]:
         """Ends the rollout under way, or else releases again what ran before. FAILED_PRECONDITION if nothing did, or if
         that would take back another version than the one named.
         """
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def ListRollouts(
         self,
-        request: vendsight.protos.v1.operator_pb2.ListRolloutsRequest,
+        request: _operator_pb2.ListRolloutsRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.ListRolloutsResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.ListRolloutsResponse]]:
+    ) -> _typing.Union[_operator_pb2.ListRolloutsResponse, _abc.Awaitable[_operator_pb2.ListRolloutsResponse]]:
         """Lists rollouts, oldest first."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def SteerRollout(
         self,
-        request: vendsight.protos.v1.operator_pb2.SteerRolloutRequest,
+        request: _operator_pb2.SteerRolloutRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.SteerRolloutResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.SteerRolloutResponse]]:
+    ) -> _typing.Union[_operator_pb2.SteerRolloutResponse, _abc.Awaitable[_operator_pb2.SteerRolloutResponse]]:
         """Pauses the rollout under way, or approves or resumes it. FAILED_PRECONDITION if there is none, or it is
         another version's.
         """
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def StartRound(
         self,
-        request: vendsight.protos.v1.operator_pb2.StartRoundRequest,
+        request: _operator_pb2.StartRoundRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.StartRoundResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.StartRoundResponse]]:
+    ) -> _typing.Union[_operator_pb2.StartRoundResponse, _abc.Awaitable[_operator_pb2.StartRoundResponse]]:
         """Opens a round now, or returns the one that is open. FAILED_PRECONDITION with nothing to learn from."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def GetRound(
         self,
-        request: vendsight.protos.v1.operator_pb2.GetRoundRequest,
+        request: _operator_pb2.GetRoundRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.GetRoundResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.GetRoundResponse]]:
+    ) -> _typing.Union[_operator_pb2.GetRoundResponse, _abc.Awaitable[_operator_pb2.GetRoundResponse]]:
         """Returns one round."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def ListRounds(
         self,
-        request: vendsight.protos.v1.operator_pb2.ListRoundsRequest,
+        request: _operator_pb2.ListRoundsRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.ListRoundsResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.ListRoundsResponse]]:
+    ) -> _typing.Union[_operator_pb2.ListRoundsResponse, _abc.Awaitable[_operator_pb2.ListRoundsResponse]]:
         """Lists rounds, oldest first."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def ListSamples(
         self,
-        request: vendsight.protos.v1.operator_pb2.ListSamplesRequest,
+        request: _operator_pb2.ListSamplesRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.ListSamplesResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.ListSamplesResponse]]:
+    ) -> _typing.Union[_operator_pb2.ListSamplesResponse, _abc.Awaitable[_operator_pb2.ListSamplesResponse]]:
         """Lists samples, oldest first. A page with crops may be cut short to fit a message."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def GetSample(
         self,
-        request: vendsight.protos.v1.operator_pb2.GetSampleRequest,
+        request: _operator_pb2.GetSampleRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.GetSampleResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.GetSampleResponse]]:
+    ) -> _typing.Union[_operator_pb2.GetSampleResponse, _abc.Awaitable[_operator_pb2.GetSampleResponse]]:
         """Returns one sample, with its crop."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def LabelSamples(
         self,
-        request: vendsight.protos.v1.operator_pb2.LabelSamplesRequest,
+        request: _operator_pb2.LabelSamplesRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.LabelSamplesResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.LabelSamplesResponse]]:
+    ) -> _typing.Union[_operator_pb2.LabelSamplesResponse, _abc.Awaitable[_operator_pb2.LabelSamplesResponse]]:
         """Labels up to 500 samples, all or none. A later label replaces an earlier one; an empty one withdraws it."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def GetReviewQueue(
         self,
-        request: vendsight.protos.v1.operator_pb2.GetReviewQueueRequest,
+        request: _operator_pb2.GetReviewQueueRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.GetReviewQueueResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.GetReviewQueueResponse]]:
+    ) -> _typing.Union[_operator_pb2.GetReviewQueueResponse, _abc.Awaitable[_operator_pb2.GetReviewQueueResponse]]:
         """Returns the samples most worth a person's time, look-alikes together."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def GetTeacher(
         self,
-        request: vendsight.protos.v1.operator_pb2.GetTeacherRequest,
+        request: _operator_pb2.GetTeacherRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.GetTeacherResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.GetTeacherResponse]]:
+    ) -> _typing.Union[_operator_pb2.GetTeacherResponse, _abc.Awaitable[_operator_pb2.GetTeacherResponse]]:
         """Says whether the teacher works, and how often reviewers have agreed with it."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def ListProducts(
         self,
-        request: vendsight.protos.v1.operator_pb2.ListProductsRequest,
+        request: _operator_pb2.ListProductsRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.ListProductsResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.ListProductsResponse]]:
+    ) -> _typing.Union[_operator_pb2.ListProductsResponse, _abc.Awaitable[_operator_pb2.ListProductsResponse]]:
         """Lists the catalogue by id."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def AddProduct(
         self,
-        request: vendsight.protos.v1.operator_pb2.AddProductRequest,
+        request: _operator_pb2.AddProductRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.AddProductResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.AddProductResponse]]:
+    ) -> _typing.Union[_operator_pb2.AddProductResponse, _abc.Awaitable[_operator_pb2.AddProductResponse]]:
         """Adds a product for the next round to learn. FAILED_PRECONDITION if its name or SKU is taken."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def UpdateProduct(
         self,
-        request: vendsight.protos.v1.operator_pb2.UpdateProductRequest,
+        request: _operator_pb2.UpdateProductRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.UpdateProductResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.UpdateProductResponse]]:
+    ) -> _typing.Union[_operator_pb2.UpdateProductResponse, _abc.Awaitable[_operator_pb2.UpdateProductResponse]]:
         """Changes the fields that are set. Devices hear of it at once, whatever version they run."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def ListVisits(
         self,
-        request: vendsight.protos.v1.operator_pb2.ListVisitsRequest,
+        request: _operator_pb2.ListVisitsRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.ListVisitsResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.ListVisitsResponse]]:
+    ) -> _typing.Union[_operator_pb2.ListVisitsResponse, _abc.Awaitable[_operator_pb2.ListVisitsResponse]]:
         """Lists visits, oldest first."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def GetVisit(
         self,
-        request: vendsight.protos.v1.operator_pb2.GetVisitRequest,
+        request: _operator_pb2.GetVisitRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.GetVisitResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.GetVisitResponse]]:
+    ) -> _typing.Union[_operator_pb2.GetVisitResponse, _abc.Awaitable[_operator_pb2.GetVisitResponse]]:
         """Returns one visit, with all its revisions."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def CorrectVisit(
         self,
-        request: vendsight.protos.v1.operator_pb2.CorrectVisitRequest,
+        request: _operator_pb2.CorrectVisitRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.operator_pb2.CorrectVisitResponse, collections.abc.Awaitable[vendsight.protos.v1.operator_pb2.CorrectVisitResponse]]:
+    ) -> _typing.Union[_operator_pb2.CorrectVisitResponse, _abc.Awaitable[_operator_pb2.CorrectVisitResponse]]:
         """Settles a basket as a new revision, which enters the feed. One that changes nothing makes no revision and no entry,
         and a repeat of the caller's own last one does nothing. FAILED_PRECONDITION if the revision named is stale.
         """
 
-def add_OperatorServiceServicer_to_server(servicer: OperatorServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
+def add_OperatorServiceServicer_to_server(servicer: OperatorServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
 
 class FeedServiceStub:
     """For billing systems and operators."""
 
-    def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
-    FollowBaskets: grpc.UnaryStreamMultiCallable[
-        vendsight.protos.v1.operator_pb2.FollowBasketsRequest,
-        vendsight.protos.v1.operator_pb2.FollowBasketsResponse,
-    ]
+    @_typing.overload
+    def __new__(cls, channel: _grpc.Channel) -> _Self: ...
+    @_typing.overload
+    def __new__(cls, channel: _aio.Channel) -> FeedServiceAsyncStub: ...
+    FollowBaskets: _grpc.UnaryStreamMultiCallable[_operator_pb2.FollowBasketsRequest, _operator_pb2.FollowBasketsResponse]
     """Sends every final basket after a position, in order. A correction comes as a higher revision of the same visit.
     FAILED_PRECONDITION for a position beyond the last one given, or one after which retention has deleted entries.
     """
 
-class FeedServiceAsyncStub:
+@_typing.type_check_only
+class FeedServiceAsyncStub(FeedServiceStub):
     """For billing systems and operators."""
 
-    FollowBaskets: grpc.aio.UnaryStreamMultiCallable[
-        vendsight.protos.v1.operator_pb2.FollowBasketsRequest,
-        vendsight.protos.v1.operator_pb2.FollowBasketsResponse,
-    ]
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    FollowBaskets: _aio.UnaryStreamMultiCallable[_operator_pb2.FollowBasketsRequest, _operator_pb2.FollowBasketsResponse]  # type: ignore[assignment]
     """Sends every final basket after a position, in order. A correction comes as a higher revision of the same visit.
     FAILED_PRECONDITION for a position beyond the last one given, or one after which retention has deleted entries.
     """
 
-class FeedServiceServicer(metaclass=abc.ABCMeta):
+class FeedServiceServicer(metaclass=_abc_1.ABCMeta):
     """For billing systems and operators."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def FollowBaskets(
         self,
-        request: vendsight.protos.v1.operator_pb2.FollowBasketsRequest,
+        request: _operator_pb2.FollowBasketsRequest,
         context: _ServicerContext,
-    ) -> typing.Union[collections.abc.Iterator[vendsight.protos.v1.operator_pb2.FollowBasketsResponse], collections.abc.AsyncIterator[vendsight.protos.v1.operator_pb2.FollowBasketsResponse]]:
+    ) -> _typing.Union[_abc.Iterator[_operator_pb2.FollowBasketsResponse], _abc.AsyncIterator[_operator_pb2.FollowBasketsResponse]]:
         """Sends every final basket after a position, in order. A correction comes as a higher revision of the same visit.
         FAILED_PRECONDITION for a position beyond the last one given, or one after which retention has deleted entries.
         """
 
-def add_FeedServiceServicer_to_server(servicer: FeedServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
+def add_FeedServiceServicer_to_server(servicer: FeedServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

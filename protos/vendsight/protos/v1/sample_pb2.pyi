@@ -3,29 +3,29 @@
 isort:skip_file
 """
 
-import builtins
-import collections.abc
-import google.protobuf.descriptor
-import google.protobuf.internal.containers
-import google.protobuf.internal.enum_type_wrapper
-import google.protobuf.message
-import google.protobuf.timestamp_pb2
+from collections import abc as _abc
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+import builtins as _builtins
 import sys
-import typing
+import typing as _typing
 
-if sys.version_info >= (3, 10):
-    import typing as typing_extensions
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
 else:
-    import typing_extensions
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+DESCRIPTOR: _descriptor.FileDescriptor
 
 class _LabelKind:
-    ValueType = typing.NewType("ValueType", builtins.int)
-    V: typing_extensions.TypeAlias = ValueType
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
 
-class _LabelKindEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_LabelKind.ValueType], builtins.type):
-    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+class _LabelKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_LabelKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
     LABEL_KIND_UNSPECIFIED: _LabelKind.ValueType  # 0
     LABEL_KIND_PRODUCT: _LabelKind.ValueType  # 1
     """One product, whole or as far as the camera sees it."""
@@ -48,294 +48,318 @@ LABEL_KIND_UNCLEAR: LabelKind.ValueType  # 3
 """Part of a product, several, or too blurred to tell. Never trained on."""
 LABEL_KIND_FRAME: LabelKind.ValueType  # 4
 """An audit frame, with every product in it boxed."""
-global___LabelKind = LabelKind
+Global___LabelKind: _TypeAlias = LabelKind  # noqa: Y015
 
-@typing.final
-class Box(google.protobuf.message.Message):
+@_typing.final
+class Box(_message.Message):
     """A rectangle in the pixels of the camera's whole frame."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    X1_FIELD_NUMBER: builtins.int
-    Y1_FIELD_NUMBER: builtins.int
-    X2_FIELD_NUMBER: builtins.int
-    Y2_FIELD_NUMBER: builtins.int
-    x1: builtins.float
-    y1: builtins.float
-    x2: builtins.float
-    y2: builtins.float
+    X1_FIELD_NUMBER: _builtins.int
+    Y1_FIELD_NUMBER: _builtins.int
+    X2_FIELD_NUMBER: _builtins.int
+    Y2_FIELD_NUMBER: _builtins.int
+    x1: _builtins.float
+    y1: _builtins.float
+    x2: _builtins.float
+    y2: _builtins.float
     def __init__(
         self,
         *,
-        x1: builtins.float = ...,
-        y1: builtins.float = ...,
-        x2: builtins.float = ...,
-        y2: builtins.float = ...,
+        x1: _builtins.float = ...,
+        y1: _builtins.float = ...,
+        x2: _builtins.float = ...,
+        y2: _builtins.float = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["x1", b"x1", "x2", b"x2", "y1", b"y1", "y2", b"y2"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["x1", b"x1", "x2", b"x2", "y1", b"y1", "y2", b"y2"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Box = Box
+Global___Box: _TypeAlias = Box  # noqa: Y015
 
-@typing.final
-class Detection(google.protobuf.message.Message):
+@_typing.final
+class Detection(_message.Message):
     """One answer of the detector. Classes travel by name, because ids differ between versions."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    CONFIDENCE_FIELD_NUMBER: builtins.int
-    BOX_FIELD_NUMBER: builtins.int
-    name: builtins.str
-    confidence: builtins.float
-    @property
-    def box(self) -> global___Box: ...
+    NAME_FIELD_NUMBER: _builtins.int
+    CONFIDENCE_FIELD_NUMBER: _builtins.int
+    BOX_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    confidence: _builtins.float
+    @_builtins.property
+    def box(self) -> Global___Box: ...
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        confidence: builtins.float = ...,
-        box: global___Box | None = ...,
+        name: _builtins.str = ...,
+        confidence: _builtins.float = ...,
+        box: Global___Box | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["box", b"box"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["box", b"box", "confidence", b"confidence", "name", b"name"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["box", b"box"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "confidence", b"confidence", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Detection = Detection
+Global___Detection: _TypeAlias = Detection  # noqa: Y015
 
-@typing.final
-class Sample(google.protobuf.message.Message):
+@_typing.final
+class Sample(_message.Message):
     """A crop with the geometry that puts it back in its place."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ID_FIELD_NUMBER: builtins.int
-    CAPTURED_AT_FIELD_NUMBER: builtins.int
-    VERSION_FIELD_NUMBER: builtins.int
-    FRAME_FIELD_NUMBER: builtins.int
-    FRAME_WIDTH_FIELD_NUMBER: builtins.int
-    FRAME_HEIGHT_FIELD_NUMBER: builtins.int
-    CROP_FIELD_NUMBER: builtins.int
-    DETECTION_FIELD_NUMBER: builtins.int
-    NEIGHBOURS_FIELD_NUMBER: builtins.int
-    JPEG_FIELD_NUMBER: builtins.int
-    FAMILY_FIELD_NUMBER: builtins.int
-    WORTH_FIELD_NUMBER: builtins.int
-    ARRIVED_FIELD_NUMBER: builtins.int
-    WHOLE_FRAME_FIELD_NUMBER: builtins.int
-    ON_SHELF_FIELD_NUMBER: builtins.int
-    id: builtins.str
+    ID_FIELD_NUMBER: _builtins.int
+    CAPTURED_AT_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    FRAME_FIELD_NUMBER: _builtins.int
+    FRAME_WIDTH_FIELD_NUMBER: _builtins.int
+    FRAME_HEIGHT_FIELD_NUMBER: _builtins.int
+    CROP_FIELD_NUMBER: _builtins.int
+    DETECTION_FIELD_NUMBER: _builtins.int
+    NEIGHBOURS_FIELD_NUMBER: _builtins.int
+    JPEG_FIELD_NUMBER: _builtins.int
+    FAMILY_FIELD_NUMBER: _builtins.int
+    WORTH_FIELD_NUMBER: _builtins.int
+    ARRIVED_FIELD_NUMBER: _builtins.int
+    WHOLE_FRAME_FIELD_NUMBER: _builtins.int
+    ON_SHELF_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
     """Made on the device, at most 64 characters. A device's id is stored once, however often it is sent."""
-    version: builtins.int
+    version: _builtins.int
     """The version that made the detection; 0 for a bundle from the device's own disk."""
-    frame: builtins.int
+    frame: _builtins.int
     """The frame's number in its source."""
-    frame_width: builtins.int
-    frame_height: builtins.int
-    jpeg: builtins.bytes
+    frame_width: _builtins.int
+    frame_height: _builtins.int
+    jpeg: _builtins.bytes
     """At the detector's scale, or larger where a person must read it. At most 1 MiB and 2048 x 2048 pixels."""
-    family: builtins.int
+    family: _builtins.int
     """Counts up in time on each device. Near-duplicates share a number, and so a side of the held-out split."""
-    worth: builtins.float
+    worth: _builtins.float
     """From 0 to 1: how much the device expects it to teach."""
-    arrived: builtins.bool
+    arrived: _builtins.bool
     """Its place has mostly looked otherwise, so it came as a product does."""
-    whole_frame: builtins.bool
+    whole_frame: _builtins.bool
     """An audit frame: `crop` is the whole frame, `neighbours` are its detections, and `detection` is absent."""
-    on_shelf: builtins.bool
+    on_shelf: _builtins.bool
     """A doubtful object that is still for sale. A person's label goes back to the cabinet and names it."""
-    @property
-    def captured_at(self) -> google.protobuf.timestamp_pb2.Timestamp:
+    @_builtins.property
+    def captured_at(self) -> _timestamp_pb2.Timestamp:
         """By the device's clock, which may be wrong."""
 
-    @property
-    def crop(self) -> global___Box:
+    @_builtins.property
+    def crop(self) -> Global___Box:
         """The part of the frame that `jpeg` shows: the detection and a margin."""
 
-    @property
-    def detection(self) -> global___Detection: ...
-    @property
-    def neighbours(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Detection]:
+    @_builtins.property
+    def detection(self) -> Global___Detection: ...
+    @_builtins.property
+    def neighbours(self) -> _containers.RepeatedCompositeFieldContainer[Global___Detection]:
         """Other detections that reach into the crop."""
 
     def __init__(
         self,
         *,
-        id: builtins.str = ...,
-        captured_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
-        version: builtins.int = ...,
-        frame: builtins.int = ...,
-        frame_width: builtins.int = ...,
-        frame_height: builtins.int = ...,
-        crop: global___Box | None = ...,
-        detection: global___Detection | None = ...,
-        neighbours: collections.abc.Iterable[global___Detection] | None = ...,
-        jpeg: builtins.bytes = ...,
-        family: builtins.int = ...,
-        worth: builtins.float = ...,
-        arrived: builtins.bool = ...,
-        whole_frame: builtins.bool = ...,
-        on_shelf: builtins.bool = ...,
+        id: _builtins.str = ...,
+        captured_at: _timestamp_pb2.Timestamp | None = ...,
+        version: _builtins.int = ...,
+        frame: _builtins.int = ...,
+        frame_width: _builtins.int = ...,
+        frame_height: _builtins.int = ...,
+        crop: Global___Box | None = ...,
+        detection: Global___Detection | None = ...,
+        neighbours: _abc.Iterable[Global___Detection] | None = ...,
+        jpeg: _builtins.bytes = ...,
+        family: _builtins.int = ...,
+        worth: _builtins.float = ...,
+        arrived: _builtins.bool = ...,
+        whole_frame: _builtins.bool = ...,
+        on_shelf: _builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["captured_at", b"captured_at", "crop", b"crop", "detection", b"detection"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["arrived", b"arrived", "captured_at", b"captured_at", "crop", b"crop", "detection", b"detection", "family", b"family", "frame", b"frame", "frame_height", b"frame_height", "frame_width", b"frame_width", "id", b"id", "jpeg", b"jpeg", "neighbours", b"neighbours", "on_shelf", b"on_shelf", "version", b"version", "whole_frame", b"whole_frame", "worth", b"worth"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["captured_at", b"captured_at", "crop", b"crop", "detection", b"detection"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrived", b"arrived", "captured_at", b"captured_at", "crop", b"crop", "detection", b"detection", "family", b"family", "frame", b"frame", "frame_height", b"frame_height", "frame_width", b"frame_width", "id", b"id", "jpeg", b"jpeg", "neighbours", b"neighbours", "on_shelf", b"on_shelf", "version", b"version", "whole_frame", b"whole_frame", "worth", b"worth"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Sample = Sample
+Global___Sample: _TypeAlias = Sample  # noqa: Y015
 
-@typing.final
-class Label(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Label(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    KIND_FIELD_NUMBER: builtins.int
-    NAME_FIELD_NUMBER: builtins.int
-    BOX_FIELD_NUMBER: builtins.int
-    PRODUCTS_FIELD_NUMBER: builtins.int
-    AUTHOR_FIELD_NUMBER: builtins.int
-    MODEL_LABELLED_FIELD_NUMBER: builtins.int
-    kind: global___LabelKind.ValueType
-    name: builtins.str
+    KIND_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    BOX_FIELD_NUMBER: _builtins.int
+    PRODUCTS_FIELD_NUMBER: _builtins.int
+    AUTHOR_FIELD_NUMBER: _builtins.int
+    MODEL_LABELLED_FIELD_NUMBER: _builtins.int
+    kind: Global___LabelKind.ValueType
+    name: _builtins.str
     """For a product: its name in the catalogue. Stored, and sent back, as its class name."""
-    author: builtins.str
+    author: _builtins.str
     """Who gave it. Set by the server."""
-    model_labelled: builtins.bool
+    model_labelled: _builtins.bool
     """Given by the teacher. A person's label always overrides it. Set by the server."""
-    @property
-    def box(self) -> global___Box:
+    @_builtins.property
+    def box(self) -> Global___Box:
         """For a product: its checked box, inside the crop. Without one the sample teaches its class only."""
 
-    @property
-    def products(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Detection]:
+    @_builtins.property
+    def products(self) -> _containers.RepeatedCompositeFieldContainer[Global___Detection]:
         """For a frame."""
 
     def __init__(
         self,
         *,
-        kind: global___LabelKind.ValueType = ...,
-        name: builtins.str = ...,
-        box: global___Box | None = ...,
-        products: collections.abc.Iterable[global___Detection] | None = ...,
-        author: builtins.str = ...,
-        model_labelled: builtins.bool = ...,
+        kind: Global___LabelKind.ValueType = ...,
+        name: _builtins.str = ...,
+        box: Global___Box | None = ...,
+        products: _abc.Iterable[Global___Detection] | None = ...,
+        author: _builtins.str = ...,
+        model_labelled: _builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["box", b"box"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["author", b"author", "box", b"box", "kind", b"kind", "model_labelled", b"model_labelled", "name", b"name", "products", b"products"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["box", b"box"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["author", b"author", "box", b"box", "kind", b"kind", "model_labelled", b"model_labelled", "name", b"name", "products", b"products"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Label = Label
+Global___Label: _TypeAlias = Label  # noqa: Y015
 
-@typing.final
-class Suggestion(google.protobuf.message.Message):
+@_typing.final
+class Suggestion(_message.Message):
     """What the teacher makes of a sample."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    KIND_FIELD_NUMBER: builtins.int
-    LIKELIEST_FIELD_NUMBER: builtins.int
-    POSSIBLY_NEW_FIELD_NUMBER: builtins.int
-    LEANING_FIELD_NUMBER: builtins.int
-    GROUP_FIELD_NUMBER: builtins.int
-    WORTH_FIELD_NUMBER: builtins.int
-    kind: global___LabelKind.ValueType
+    KIND_FIELD_NUMBER: _builtins.int
+    LIKELIEST_FIELD_NUMBER: _builtins.int
+    POSSIBLY_NEW_FIELD_NUMBER: _builtins.int
+    LEANING_FIELD_NUMBER: _builtins.int
+    GROUP_FIELD_NUMBER: _builtins.int
+    WORTH_FIELD_NUMBER: _builtins.int
+    kind: Global___LabelKind.ValueType
     """PRODUCT, NOT_A_PRODUCT, or UNSPECIFIED to ask a person."""
-    possibly_new: builtins.bool
+    possibly_new: _builtins.bool
     """It may be a product that is not in the catalogue."""
-    leaning: global___LabelKind.ValueType
+    leaning: Global___LabelKind.ValueType
     """Where it asks: what it leans to."""
-    group: builtins.str
-    worth: builtins.float
-    @property
-    def likeliest(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    group: _builtins.str
+    worth: _builtins.float
+    @_builtins.property
+    def likeliest(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Class names, likeliest first."""
 
     def __init__(
         self,
         *,
-        kind: global___LabelKind.ValueType = ...,
-        likeliest: collections.abc.Iterable[builtins.str] | None = ...,
-        possibly_new: builtins.bool = ...,
-        leaning: global___LabelKind.ValueType = ...,
-        group: builtins.str = ...,
-        worth: builtins.float = ...,
+        kind: Global___LabelKind.ValueType = ...,
+        likeliest: _abc.Iterable[_builtins.str] | None = ...,
+        possibly_new: _builtins.bool = ...,
+        leaning: Global___LabelKind.ValueType = ...,
+        group: _builtins.str = ...,
+        worth: _builtins.float = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["group", b"group", "kind", b"kind", "leaning", b"leaning", "likeliest", b"likeliest", "possibly_new", b"possibly_new", "worth", b"worth"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["group", b"group", "kind", b"kind", "leaning", b"leaning", "likeliest", b"likeliest", "possibly_new", b"possibly_new", "worth", b"worth"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Suggestion = Suggestion
+Global___Suggestion: _TypeAlias = Suggestion  # noqa: Y015
 
-@typing.final
-class StoredSample(google.protobuf.message.Message):
+@_typing.final
+class StoredSample(_message.Message):
     """A sample as the server holds it."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NUMBER_FIELD_NUMBER: builtins.int
-    DEVICE_ID_FIELD_NUMBER: builtins.int
-    SAMPLE_FIELD_NUMBER: builtins.int
-    LABEL_FIELD_NUMBER: builtins.int
-    HELD_OUT_FIELD_NUMBER: builtins.int
-    SUGGESTION_FIELD_NUMBER: builtins.int
-    GROUP_FIELD_NUMBER: builtins.int
-    WORTH_FIELD_NUMBER: builtins.int
-    number: builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    DEVICE_ID_FIELD_NUMBER: _builtins.int
+    SAMPLE_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    HELD_OUT_FIELD_NUMBER: _builtins.int
+    SUGGESTION_FIELD_NUMBER: _builtins.int
+    GROUP_FIELD_NUMBER: _builtins.int
+    WORTH_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
     """The server's own number for it."""
-    device_id: builtins.str
-    held_out: builtins.bool
+    device_id: _builtins.str
+    held_out: _builtins.bool
     """Set once, on arrival: the gate judges on these, and no round trains on them."""
-    group: builtins.str
+    group: _builtins.str
     """Shared by look-alikes that wait for review."""
-    worth: builtins.float
+    worth: _builtins.float
     """The expected value of a person's answer; 0 if none is wanted."""
-    @property
-    def sample(self) -> global___Sample: ...
-    @property
-    def label(self) -> global___Label:
+    @_builtins.property
+    def sample(self) -> Global___Sample: ...
+    @_builtins.property
+    def label(self) -> Global___Label:
         """The newest label, if any."""
 
-    @property
-    def suggestion(self) -> global___Suggestion: ...
+    @_builtins.property
+    def suggestion(self) -> Global___Suggestion: ...
     def __init__(
         self,
         *,
-        number: builtins.int = ...,
-        device_id: builtins.str = ...,
-        sample: global___Sample | None = ...,
-        label: global___Label | None = ...,
-        held_out: builtins.bool = ...,
-        suggestion: global___Suggestion | None = ...,
-        group: builtins.str = ...,
-        worth: builtins.float = ...,
+        number: _builtins.int = ...,
+        device_id: _builtins.str = ...,
+        sample: Global___Sample | None = ...,
+        label: Global___Label | None = ...,
+        held_out: _builtins.bool = ...,
+        suggestion: Global___Suggestion | None = ...,
+        group: _builtins.str = ...,
+        worth: _builtins.float = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["label", b"label", "sample", b"sample", "suggestion", b"suggestion"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["device_id", b"device_id", "group", b"group", "held_out", b"held_out", "label", b"label", "number", b"number", "sample", b"sample", "suggestion", b"suggestion", "worth", b"worth"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["label", b"label", "sample", b"sample", "suggestion", b"suggestion"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["device_id", b"device_id", "group", b"group", "held_out", b"held_out", "label", b"label", "number", b"number", "sample", b"sample", "suggestion", b"suggestion", "worth", b"worth"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___StoredSample = StoredSample
+Global___StoredSample: _TypeAlias = StoredSample  # noqa: Y015
 
-@typing.final
-class Product(google.protobuf.message.Message):
+@_typing.final
+class Product(_message.Message):
     """An entry of the catalogue."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ID_FIELD_NUMBER: builtins.int
-    CLASS_NAME_FIELD_NUMBER: builtins.int
-    NAME_FIELD_NUMBER: builtins.int
-    SKU_FIELD_NUMBER: builtins.int
-    RETIRED_FIELD_NUMBER: builtins.int
-    id: builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    CLASS_NAME_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    SKU_FIELD_NUMBER: _builtins.int
+    RETIRED_FIELD_NUMBER: _builtins.int
+    id: _builtins.int
     """Never changes, and is never used again."""
-    class_name: builtins.str
+    class_name: _builtins.str
     """What models, labels and datasets call it. Never changes."""
-    name: builtins.str
+    name: _builtins.str
     """What people call it."""
-    sku: builtins.str
+    sku: _builtins.str
     """The operator's own code."""
-    retired: builtins.bool
+    retired: _builtins.bool
     """No longer sold. Models still know it, so that it is not charged as its look-alike."""
     def __init__(
         self,
         *,
-        id: builtins.int = ...,
-        class_name: builtins.str = ...,
-        name: builtins.str = ...,
-        sku: builtins.str = ...,
-        retired: builtins.bool = ...,
+        id: _builtins.int = ...,
+        class_name: _builtins.str = ...,
+        name: _builtins.str = ...,
+        sku: _builtins.str = ...,
+        retired: _builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["class_name", b"class_name", "id", b"id", "name", b"name", "retired", b"retired", "sku", b"sku"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["class_name", b"class_name", "id", b"id", "name", b"name", "retired", b"retired", "sku", b"sku"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Product = Product
+Global___Product: _TypeAlias = Product  # noqa: Y015

@@ -3,467 +3,557 @@
 isort:skip_file
 """
 
-import builtins
-import collections.abc
-import google.protobuf.descriptor
-import google.protobuf.internal.containers
-import google.protobuf.message
-import typing
-import vendsight.protos.v1.blob_pb2
-import vendsight.protos.v1.sample_pb2
+from collections import abc as _abc
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
+from vendsight.protos.v1 import blob_pb2 as _blob_pb2
+from vendsight.protos.v1 import sample_pb2 as _sample_pb2
+import builtins as _builtins
+import sys
+import typing as _typing
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
+else:
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-@typing.final
-class Lease(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+DESCRIPTOR: _descriptor.FileDescriptor
 
-    ROUND_FIELD_NUMBER: builtins.int
-    ID_FIELD_NUMBER: builtins.int
-    round: builtins.int
-    id: builtins.str
+@_typing.final
+class Lease(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROUND_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    round: _builtins.int
+    id: _builtins.str
     def __init__(
         self,
         *,
-        round: builtins.int = ...,
-        id: builtins.str = ...,
+        round: _builtins.int = ...,
+        id: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["id", b"id", "round", b"round"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "round", b"round"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Lease = Lease
+Global___Lease: _TypeAlias = Lease  # noqa: Y015
 
-@typing.final
-class Basis(google.protobuf.message.Message):
+@_typing.final
+class Basis(_message.Message):
     """The fleet's model and products. Bundles are named by their manifest's blob."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    INCUMBENT_SHA256_FIELD_NUMBER: builtins.int
-    BASELINE_SHA256_FIELD_NUMBER: builtins.int
-    DATASET_SHA256_FIELD_NUMBER: builtins.int
-    CLASS_NAMES_FIELD_NUMBER: builtins.int
-    PHOTOS_FIELD_NUMBER: builtins.int
-    incumbent_sha256: builtins.str
+    INCUMBENT_SHA256_FIELD_NUMBER: _builtins.int
+    BASELINE_SHA256_FIELD_NUMBER: _builtins.int
+    DATASET_SHA256_FIELD_NUMBER: _builtins.int
+    CLASS_NAMES_FIELD_NUMBER: _builtins.int
+    PHOTOS_FIELD_NUMBER: _builtins.int
+    incumbent_sha256: _builtins.str
     """The released version."""
-    baseline_sha256: builtins.str
+    baseline_sha256: _builtins.str
     """The version that an operator published, from which the incumbent descends."""
-    dataset_sha256: builtins.str
+    dataset_sha256: _builtins.str
     """A BaseDataset blob."""
-    @property
-    def class_names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    @_builtins.property
+    def class_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The incumbent's classes, then the products that it has yet to learn."""
 
-    @property
-    def photos(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.blob_pb2.ProductPhoto]: ...
+    @_builtins.property
+    def photos(self) -> _containers.RepeatedCompositeFieldContainer[_blob_pb2.ProductPhoto]: ...
     def __init__(
         self,
         *,
-        incumbent_sha256: builtins.str = ...,
-        baseline_sha256: builtins.str = ...,
-        dataset_sha256: builtins.str = ...,
-        class_names: collections.abc.Iterable[builtins.str] | None = ...,
-        photos: collections.abc.Iterable[vendsight.protos.v1.blob_pb2.ProductPhoto] | None = ...,
+        incumbent_sha256: _builtins.str = ...,
+        baseline_sha256: _builtins.str = ...,
+        dataset_sha256: _builtins.str = ...,
+        class_names: _abc.Iterable[_builtins.str] | None = ...,
+        photos: _abc.Iterable[_blob_pb2.ProductPhoto] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["baseline_sha256", b"baseline_sha256", "class_names", b"class_names", "dataset_sha256", b"dataset_sha256", "incumbent_sha256", b"incumbent_sha256", "photos", b"photos"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["baseline_sha256", b"baseline_sha256", "class_names", b"class_names", "dataset_sha256", b"dataset_sha256", "incumbent_sha256", b"incumbent_sha256", "photos", b"photos"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Basis = Basis
+Global___Basis: _TypeAlias = Basis  # noqa: Y015
 
-@typing.final
-class Assignment(google.protobuf.message.Message):
+@_typing.final
+class Assignment(_message.Message):
     """All that a round starts from."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    LEASE_FIELD_NUMBER: builtins.int
-    LEASE_SECONDS_FIELD_NUMBER: builtins.int
-    BASIS_FIELD_NUMBER: builtins.int
-    STEPS_FIELD_NUMBER: builtins.int
-    DEEP_STEPS_FIELD_NUMBER: builtins.int
-    SEED_FIELD_NUMBER: builtins.int
-    lease_seconds: builtins.float
-    steps: builtins.int
-    deep_steps: builtins.int
+    LEASE_FIELD_NUMBER: _builtins.int
+    LEASE_SECONDS_FIELD_NUMBER: _builtins.int
+    BASIS_FIELD_NUMBER: _builtins.int
+    STEPS_FIELD_NUMBER: _builtins.int
+    DEEP_STEPS_FIELD_NUMBER: _builtins.int
+    SEED_FIELD_NUMBER: _builtins.int
+    lease_seconds: _builtins.float
+    steps: _builtins.int
+    deep_steps: _builtins.int
     """0 forbids a deep round."""
-    seed: builtins.int
-    @property
-    def lease(self) -> global___Lease: ...
-    @property
-    def basis(self) -> global___Basis: ...
+    seed: _builtins.int
+    @_builtins.property
+    def lease(self) -> Global___Lease: ...
+    @_builtins.property
+    def basis(self) -> Global___Basis: ...
     def __init__(
         self,
         *,
-        lease: global___Lease | None = ...,
-        lease_seconds: builtins.float = ...,
-        basis: global___Basis | None = ...,
-        steps: builtins.int = ...,
-        deep_steps: builtins.int = ...,
-        seed: builtins.int = ...,
+        lease: Global___Lease | None = ...,
+        lease_seconds: _builtins.float = ...,
+        basis: Global___Basis | None = ...,
+        steps: _builtins.int = ...,
+        deep_steps: _builtins.int = ...,
+        seed: _builtins.int = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["basis", b"basis", "lease", b"lease"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["basis", b"basis", "deep_steps", b"deep_steps", "lease", b"lease", "lease_seconds", b"lease_seconds", "seed", b"seed", "steps", b"steps"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["basis", b"basis", "lease", b"lease"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["basis", b"basis", "deep_steps", b"deep_steps", "lease", b"lease", "lease_seconds", b"lease_seconds", "seed", b"seed", "steps", b"steps"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Assignment = Assignment
+Global___Assignment: _TypeAlias = Assignment  # noqa: Y015
 
-@typing.final
-class Verdict(google.protobuf.message.Message):
+@_typing.final
+class Verdict(_message.Message):
     """The gate's decision."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    @typing.final
-    class ScoresEntry(google.protobuf.message.Message):
-        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    @_typing.final
+    class ScoresEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
 
-        KEY_FIELD_NUMBER: builtins.int
-        VALUE_FIELD_NUMBER: builtins.int
-        key: builtins.str
-        value: builtins.float
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
         def __init__(
             self,
             *,
-            key: builtins.str = ...,
-            value: builtins.float = ...,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
         ) -> None: ...
-        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    PASSED_FIELD_NUMBER: builtins.int
-    REASON_FIELD_NUMBER: builtins.int
-    SCORES_FIELD_NUMBER: builtins.int
-    LAYERS_FIELD_NUMBER: builtins.int
-    CLASSES_FIELD_NUMBER: builtins.int
-    PICTURE_SHA256_FIELD_NUMBER: builtins.int
-    passed: builtins.bool
-    reason: builtins.str
-    layers: builtins.str
+    PASSED_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    SCORES_FIELD_NUMBER: _builtins.int
+    LAYERS_FIELD_NUMBER: _builtins.int
+    CLASSES_FIELD_NUMBER: _builtins.int
+    PICTURE_SHA256_FIELD_NUMBER: _builtins.int
+    passed: _builtins.bool
+    reason: _builtins.str
+    layers: _builtins.str
     """"head" or "all"."""
-    @property
-    def scores(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
+    @_builtins.property
+    def scores(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """Such as "base_map_candidate" and "field_map_incumbent"."""
 
-    @property
-    def classes(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ClassChange]: ...
-    @property
-    def picture_sha256(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    @_builtins.property
+    def classes(self) -> _containers.RepeatedCompositeFieldContainer[Global___ClassChange]: ...
+    @_builtins.property
+    def picture_sha256(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Blobs: JPEG pictures of held-out scenes as the incumbent and the candidate see them."""
 
     def __init__(
         self,
         *,
-        passed: builtins.bool = ...,
-        reason: builtins.str = ...,
-        scores: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
-        layers: builtins.str = ...,
-        classes: collections.abc.Iterable[global___ClassChange] | None = ...,
-        picture_sha256: collections.abc.Iterable[builtins.str] | None = ...,
+        passed: _builtins.bool = ...,
+        reason: _builtins.str = ...,
+        scores: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        layers: _builtins.str = ...,
+        classes: _abc.Iterable[Global___ClassChange] | None = ...,
+        picture_sha256: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["classes", b"classes", "layers", b"layers", "passed", b"passed", "picture_sha256", b"picture_sha256", "reason", b"reason", "scores", b"scores"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "layers", b"layers", "passed", b"passed", "picture_sha256", b"picture_sha256", "reason", b"reason", "scores", b"scores"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Verdict = Verdict
+Global___Verdict: _TypeAlias = Verdict  # noqa: Y015
 
-@typing.final
-class ClassChange(google.protobuf.message.Message):
+@_typing.final
+class ClassChange(_message.Message):
     """One class's AP50-95 on the held-out scenes."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    CLASS_NAME_FIELD_NUMBER: builtins.int
-    BEFORE_FIELD_NUMBER: builtins.int
-    AFTER_FIELD_NUMBER: builtins.int
-    class_name: builtins.str
-    before: builtins.float
-    after: builtins.float
+    CLASS_NAME_FIELD_NUMBER: _builtins.int
+    BEFORE_FIELD_NUMBER: _builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
+    class_name: _builtins.str
+    before: _builtins.float
+    after: _builtins.float
     def __init__(
         self,
         *,
-        class_name: builtins.str = ...,
-        before: builtins.float = ...,
-        after: builtins.float = ...,
+        class_name: _builtins.str = ...,
+        before: _builtins.float = ...,
+        after: _builtins.float = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["after", b"after", "before", b"before", "class_name", b"class_name"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "before", b"before", "class_name", b"class_name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ClassChange = ClassChange
+Global___ClassChange: _TypeAlias = ClassChange  # noqa: Y015
 
-@typing.final
-class ClaimRoundRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ClaimRoundRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ClaimRoundRequest = ClaimRoundRequest
+Global___ClaimRoundRequest: _TypeAlias = ClaimRoundRequest  # noqa: Y015
 
-@typing.final
-class ClaimRoundResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ClaimRoundResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ASSIGNMENT_FIELD_NUMBER: builtins.int
-    @property
-    def assignment(self) -> global___Assignment:
+    ASSIGNMENT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def assignment(self) -> Global___Assignment:
         """Absent when there is nothing to do."""
 
     def __init__(
         self,
         *,
-        assignment: global___Assignment | None = ...,
+        assignment: Global___Assignment | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["assignment", b"assignment"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["assignment", b"assignment"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ClaimRoundResponse = ClaimRoundResponse
+Global___ClaimRoundResponse: _TypeAlias = ClaimRoundResponse  # noqa: Y015
 
-@typing.final
-class RenewRoundRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class RenewRoundRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    LEASE_FIELD_NUMBER: builtins.int
-    TASK_FIELD_NUMBER: builtins.int
-    DONE_FIELD_NUMBER: builtins.int
-    TOTAL_FIELD_NUMBER: builtins.int
-    task: builtins.str
+    LEASE_FIELD_NUMBER: _builtins.int
+    TASK_FIELD_NUMBER: _builtins.int
+    DONE_FIELD_NUMBER: _builtins.int
+    TOTAL_FIELD_NUMBER: _builtins.int
+    task: _builtins.str
     """Shown to operators."""
-    done: builtins.int
-    total: builtins.int
-    @property
-    def lease(self) -> global___Lease: ...
+    done: _builtins.int
+    total: _builtins.int
+    @_builtins.property
+    def lease(self) -> Global___Lease: ...
     def __init__(
         self,
         *,
-        lease: global___Lease | None = ...,
-        task: builtins.str = ...,
-        done: builtins.int = ...,
-        total: builtins.int = ...,
+        lease: Global___Lease | None = ...,
+        task: _builtins.str = ...,
+        done: _builtins.int = ...,
+        total: _builtins.int = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["lease", b"lease"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["done", b"done", "lease", b"lease", "task", b"task", "total", b"total"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["lease", b"lease"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["done", b"done", "lease", b"lease", "task", b"task", "total", b"total"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___RenewRoundRequest = RenewRoundRequest
+Global___RenewRoundRequest: _TypeAlias = RenewRoundRequest  # noqa: Y015
 
-@typing.final
-class RenewRoundResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class RenewRoundResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___RenewRoundResponse = RenewRoundResponse
+Global___RenewRoundResponse: _TypeAlias = RenewRoundResponse  # noqa: Y015
 
-@typing.final
-class FetchSamplesRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class FetchSamplesRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    LEASE_FIELD_NUMBER: builtins.int
-    @property
-    def lease(self) -> global___Lease: ...
-    def __init__(
-        self,
-        *,
-        lease: global___Lease | None = ...,
-    ) -> None: ...
-    def HasField(self, field_name: typing.Literal["lease", b"lease"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["lease", b"lease"]) -> None: ...
-
-global___FetchSamplesRequest = FetchSamplesRequest
-
-@typing.final
-class FetchSamplesResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
-
-    SAMPLES_FIELD_NUMBER: builtins.int
-    @property
-    def samples(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.sample_pb2.StoredSample]: ...
+    LEASE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def lease(self) -> Global___Lease: ...
     def __init__(
         self,
         *,
-        samples: collections.abc.Iterable[vendsight.protos.v1.sample_pb2.StoredSample] | None = ...,
+        lease: Global___Lease | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["samples", b"samples"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["lease", b"lease"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lease", b"lease"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___FetchSamplesResponse = FetchSamplesResponse
+Global___FetchSamplesRequest: _TypeAlias = FetchSamplesRequest  # noqa: Y015
 
-@typing.final
-class PublishCandidateRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class FetchSamplesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    LEASE_FIELD_NUMBER: builtins.int
-    MANIFEST_SHA256_FIELD_NUMBER: builtins.int
-    VERDICT_FIELD_NUMBER: builtins.int
-    manifest_sha256: builtins.str
+    SAMPLES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def samples(self) -> _containers.RepeatedCompositeFieldContainer[_sample_pb2.StoredSample]: ...
+    def __init__(
+        self,
+        *,
+        samples: _abc.Iterable[_sample_pb2.StoredSample] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["samples", b"samples"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FetchSamplesResponse: _TypeAlias = FetchSamplesResponse  # noqa: Y015
+
+@_typing.final
+class PublishCandidateRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LEASE_FIELD_NUMBER: _builtins.int
+    MANIFEST_SHA256_FIELD_NUMBER: _builtins.int
+    VERDICT_FIELD_NUMBER: _builtins.int
+    manifest_sha256: _builtins.str
     """The manifest and its files must already be blobs. Empty if there was too little to learn from."""
-    @property
-    def lease(self) -> global___Lease: ...
-    @property
-    def verdict(self) -> global___Verdict: ...
+    @_builtins.property
+    def lease(self) -> Global___Lease: ...
+    @_builtins.property
+    def verdict(self) -> Global___Verdict: ...
     def __init__(
         self,
         *,
-        lease: global___Lease | None = ...,
-        manifest_sha256: builtins.str = ...,
-        verdict: global___Verdict | None = ...,
+        lease: Global___Lease | None = ...,
+        manifest_sha256: _builtins.str = ...,
+        verdict: Global___Verdict | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["lease", b"lease", "verdict", b"verdict"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["lease", b"lease", "manifest_sha256", b"manifest_sha256", "verdict", b"verdict"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["lease", b"lease", "verdict", b"verdict"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lease", b"lease", "manifest_sha256", b"manifest_sha256", "verdict", b"verdict"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___PublishCandidateRequest = PublishCandidateRequest
+Global___PublishCandidateRequest: _TypeAlias = PublishCandidateRequest  # noqa: Y015
 
-@typing.final
-class PublishCandidateResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class PublishCandidateResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    VERSION_FIELD_NUMBER: builtins.int
-    RELEASED_FIELD_NUMBER: builtins.int
-    version: builtins.int
-    released: builtins.bool
+    VERSION_FIELD_NUMBER: _builtins.int
+    RELEASED_FIELD_NUMBER: _builtins.int
+    version: _builtins.int
+    released: _builtins.bool
     def __init__(
         self,
         *,
-        version: builtins.int = ...,
-        released: builtins.bool = ...,
+        version: _builtins.int = ...,
+        released: _builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["released", b"released", "version", b"version"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["released", b"released", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___PublishCandidateResponse = PublishCandidateResponse
+Global___PublishCandidateResponse: _TypeAlias = PublishCandidateResponse  # noqa: Y015
 
-@typing.final
-class FailRoundRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class FailRoundRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    LEASE_FIELD_NUMBER: builtins.int
-    REASON_FIELD_NUMBER: builtins.int
-    reason: builtins.str
-    @property
-    def lease(self) -> global___Lease: ...
+    LEASE_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    reason: _builtins.str
+    @_builtins.property
+    def lease(self) -> Global___Lease: ...
     def __init__(
         self,
         *,
-        lease: global___Lease | None = ...,
-        reason: builtins.str = ...,
+        lease: Global___Lease | None = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["lease", b"lease"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["lease", b"lease", "reason", b"reason"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["lease", b"lease"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lease", b"lease", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___FailRoundRequest = FailRoundRequest
+Global___FailRoundRequest: _TypeAlias = FailRoundRequest  # noqa: Y015
 
-@typing.final
-class FailRoundResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class FailRoundResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___FailRoundResponse = FailRoundResponse
+Global___FailRoundResponse: _TypeAlias = FailRoundResponse  # noqa: Y015
 
-@typing.final
-class FetchLessonRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class FetchLessonRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___FetchLessonRequest = FetchLessonRequest
+Global___FetchLessonRequest: _TypeAlias = FetchLessonRequest  # noqa: Y015
 
-@typing.final
-class Lesson(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Lesson(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    BASIS_FIELD_NUMBER: builtins.int
-    MODEL_FIELD_NUMBER: builtins.int
-    LAST_REVIEW_FIELD_NUMBER: builtins.int
-    model: builtins.str
+    BASIS_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    LAST_REVIEW_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
     """A Hugging Face model's name, or a folder on the trainer's machine."""
-    last_review: builtins.int
+    last_review: _builtins.int
     """To be handed back with the answers."""
-    @property
-    def basis(self) -> global___Basis: ...
+    @_builtins.property
+    def basis(self) -> Global___Basis: ...
     def __init__(
         self,
         *,
-        basis: global___Basis | None = ...,
-        model: builtins.str = ...,
-        last_review: builtins.int = ...,
+        basis: Global___Basis | None = ...,
+        model: _builtins.str = ...,
+        last_review: _builtins.int = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["basis", b"basis"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["basis", b"basis", "last_review", b"last_review", "model", b"model"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["basis", b"basis"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["basis", b"basis", "last_review", b"last_review", "model", b"model"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Lesson = Lesson
+Global___Lesson: _TypeAlias = Lesson  # noqa: Y015
 
-@typing.final
-class FetchLessonResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class FetchLessonResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    LESSON_FIELD_NUMBER: builtins.int
-    SAMPLES_FIELD_NUMBER: builtins.int
-    @property
-    def lesson(self) -> global___Lesson:
+    LESSON_FIELD_NUMBER: _builtins.int
+    SAMPLES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def lesson(self) -> Global___Lesson:
         """In the first message."""
 
-    @property
-    def samples(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[vendsight.protos.v1.sample_pb2.StoredSample]:
+    @_builtins.property
+    def samples(self) -> _containers.RepeatedCompositeFieldContainer[_sample_pb2.StoredSample]:
         """Those that a person has labelled are examples; the others are questions."""
 
     def __init__(
         self,
         *,
-        lesson: global___Lesson | None = ...,
-        samples: collections.abc.Iterable[vendsight.protos.v1.sample_pb2.StoredSample] | None = ...,
+        lesson: Global___Lesson | None = ...,
+        samples: _abc.Iterable[_sample_pb2.StoredSample] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["lesson", b"lesson"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["lesson", b"lesson", "samples", b"samples"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["lesson", b"lesson"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lesson", b"lesson", "samples", b"samples"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___FetchLessonResponse = FetchLessonResponse
+Global___FetchLessonResponse: _TypeAlias = FetchLessonResponse  # noqa: Y015
 
-@typing.final
-class SubmitSuggestionsRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class SubmitSuggestionsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    @typing.final
-    class SuggestionsEntry(google.protobuf.message.Message):
-        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    @_typing.final
+    class SuggestionsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
 
-        KEY_FIELD_NUMBER: builtins.int
-        VALUE_FIELD_NUMBER: builtins.int
-        key: builtins.int
-        @property
-        def value(self) -> vendsight.protos.v1.sample_pb2.Suggestion: ...
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        @_builtins.property
+        def value(self) -> _sample_pb2.Suggestion: ...
         def __init__(
             self,
             *,
-            key: builtins.int = ...,
-            value: vendsight.protos.v1.sample_pb2.Suggestion | None = ...,
+            key: _builtins.int = ...,
+            value: _sample_pb2.Suggestion | None = ...,
         ) -> None: ...
-        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
-        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    SUGGESTIONS_FIELD_NUMBER: builtins.int
-    LAST_REVIEW_FIELD_NUMBER: builtins.int
-    ERROR_FIELD_NUMBER: builtins.int
-    last_review: builtins.int
-    error: builtins.str
+    SUGGESTIONS_FIELD_NUMBER: _builtins.int
+    LAST_REVIEW_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    last_review: _builtins.int
+    error: _builtins.str
     """Why the teacher cannot work, if it cannot."""
-    @property
-    def suggestions(self) -> google.protobuf.internal.containers.MessageMap[builtins.int, vendsight.protos.v1.sample_pb2.Suggestion]:
+    @_builtins.property
+    def suggestions(self) -> _containers.MessageMap[_builtins.int, _sample_pb2.Suggestion]:
         """By sample number."""
 
     def __init__(
         self,
         *,
-        suggestions: collections.abc.Mapping[builtins.int, vendsight.protos.v1.sample_pb2.Suggestion] | None = ...,
-        last_review: builtins.int = ...,
-        error: builtins.str = ...,
+        suggestions: _abc.Mapping[_builtins.int, _sample_pb2.Suggestion] | None = ...,
+        last_review: _builtins.int = ...,
+        error: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["error", b"error", "last_review", b"last_review", "suggestions", b"suggestions"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "last_review", b"last_review", "suggestions", b"suggestions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___SubmitSuggestionsRequest = SubmitSuggestionsRequest
+Global___SubmitSuggestionsRequest: _TypeAlias = SubmitSuggestionsRequest  # noqa: Y015
 
-@typing.final
-class SubmitSuggestionsResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class SubmitSuggestionsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___SubmitSuggestionsResponse = SubmitSuggestionsResponse
+Global___SubmitSuggestionsResponse: _TypeAlias = SubmitSuggestionsResponse  # noqa: Y015

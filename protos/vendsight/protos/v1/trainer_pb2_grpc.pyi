@@ -3,168 +3,128 @@
 isort:skip_file
 """
 
-import abc
-import collections.abc
-import grpc
-import grpc.aio
-import typing
-import vendsight.protos.v1.trainer_pb2
+from collections import abc as _abc
+from grpc import aio as _aio
+from vendsight.protos.v1 import trainer_pb2 as _trainer_pb2
+import abc as _abc_1
+import grpc as _grpc
+import sys
+import typing as _typing
 
-_T = typing.TypeVar("_T")
+if sys.version_info >= (3, 11):
+    from typing import Self as _Self
+else:
+    from typing_extensions import Self as _Self
 
-class _MaybeAsyncIterator(collections.abc.AsyncIterator[_T], collections.abc.Iterator[_T], metaclass=abc.ABCMeta): ...
+_T = _typing.TypeVar("_T")
 
-class _ServicerContext(grpc.ServicerContext, grpc.aio.ServicerContext):  # type: ignore[misc, type-arg]
+class _MaybeAsyncIterator(_abc.AsyncIterator[_T], _abc.Iterator[_T], metaclass=_abc_1.ABCMeta): ...
+
+class _ServicerContext(_grpc.ServicerContext, _aio.ServicerContext):  # type: ignore[misc, type-arg]
     ...
+
+GRPC_GENERATED_VERSION: str
+GRPC_VERSION: str
 
 class TrainerServiceStub:
     """For trainers. A call under a lease that has passed to another trainer gets FAILED_PRECONDITION."""
 
-    def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
-    ClaimRound: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.trainer_pb2.ClaimRoundRequest,
-        vendsight.protos.v1.trainer_pb2.ClaimRoundResponse,
-    ]
+    @_typing.overload
+    def __new__(cls, channel: _grpc.Channel) -> _Self: ...
+    @_typing.overload
+    def __new__(cls, channel: _aio.Channel) -> TrainerServiceAsyncStub: ...
+    ClaimRound: _grpc.UnaryUnaryMultiCallable[_trainer_pb2.ClaimRoundRequest, _trainer_pb2.ClaimRoundResponse]
     """Takes the waiting round, or one whose lease has run out."""
-
-    RenewRound: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.trainer_pb2.RenewRoundRequest,
-        vendsight.protos.v1.trainer_pb2.RenewRoundResponse,
-    ]
+    RenewRound: _grpc.UnaryUnaryMultiCallable[_trainer_pb2.RenewRoundRequest, _trainer_pb2.RenewRoundResponse]
     """Extends the lease."""
-
-    FetchSamples: grpc.UnaryStreamMultiCallable[
-        vendsight.protos.v1.trainer_pb2.FetchSamplesRequest,
-        vendsight.protos.v1.trainer_pb2.FetchSamplesResponse,
-    ]
+    FetchSamples: _grpc.UnaryStreamMultiCallable[_trainer_pb2.FetchSamplesRequest, _trainer_pb2.FetchSamplesResponse]
     """Sends a bounded draw of labelled samples, fair between devices and between old and new, with their crops."""
-
-    PublishCandidate: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.trainer_pb2.PublishCandidateRequest,
-        vendsight.protos.v1.trainer_pb2.PublishCandidateResponse,
-    ]
+    PublishCandidate: _grpc.UnaryUnaryMultiCallable[_trainer_pb2.PublishCandidateRequest, _trainer_pb2.PublishCandidateResponse]
     """Ends the round. The candidate is kept, and released if the gate passed it. Safe to repeat."""
-
-    FailRound: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.trainer_pb2.FailRoundRequest,
-        vendsight.protos.v1.trainer_pb2.FailRoundResponse,
-    ]
+    FailRound: _grpc.UnaryUnaryMultiCallable[_trainer_pb2.FailRoundRequest, _trainer_pb2.FailRoundResponse]
     """Ends the round without a candidate."""
-
-    FetchLesson: grpc.UnaryStreamMultiCallable[
-        vendsight.protos.v1.trainer_pb2.FetchLessonRequest,
-        vendsight.protos.v1.trainer_pb2.FetchLessonResponse,
-    ]
+    FetchLesson: _grpc.UnaryStreamMultiCallable[_trainer_pb2.FetchLessonRequest, _trainer_pb2.FetchLessonResponse]
     """Sends what the teacher needs, or nothing if no sample or review has come since its last pass."""
-
-    SubmitSuggestions: grpc.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.trainer_pb2.SubmitSuggestionsRequest,
-        vendsight.protos.v1.trainer_pb2.SubmitSuggestionsResponse,
-    ]
+    SubmitSuggestions: _grpc.UnaryUnaryMultiCallable[_trainer_pb2.SubmitSuggestionsRequest, _trainer_pb2.SubmitSuggestionsResponse]
     """Stores the teacher's answers. Those for samples that a person has labelled are dropped."""
 
-class TrainerServiceAsyncStub:
+@_typing.type_check_only
+class TrainerServiceAsyncStub(TrainerServiceStub):
     """For trainers. A call under a lease that has passed to another trainer gets FAILED_PRECONDITION."""
 
-    ClaimRound: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.trainer_pb2.ClaimRoundRequest,
-        vendsight.protos.v1.trainer_pb2.ClaimRoundResponse,
-    ]
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    ClaimRound: _aio.UnaryUnaryMultiCallable[_trainer_pb2.ClaimRoundRequest, _trainer_pb2.ClaimRoundResponse]  # type: ignore[assignment]
     """Takes the waiting round, or one whose lease has run out."""
-
-    RenewRound: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.trainer_pb2.RenewRoundRequest,
-        vendsight.protos.v1.trainer_pb2.RenewRoundResponse,
-    ]
+    RenewRound: _aio.UnaryUnaryMultiCallable[_trainer_pb2.RenewRoundRequest, _trainer_pb2.RenewRoundResponse]  # type: ignore[assignment]
     """Extends the lease."""
-
-    FetchSamples: grpc.aio.UnaryStreamMultiCallable[
-        vendsight.protos.v1.trainer_pb2.FetchSamplesRequest,
-        vendsight.protos.v1.trainer_pb2.FetchSamplesResponse,
-    ]
+    FetchSamples: _aio.UnaryStreamMultiCallable[_trainer_pb2.FetchSamplesRequest, _trainer_pb2.FetchSamplesResponse]  # type: ignore[assignment]
     """Sends a bounded draw of labelled samples, fair between devices and between old and new, with their crops."""
-
-    PublishCandidate: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.trainer_pb2.PublishCandidateRequest,
-        vendsight.protos.v1.trainer_pb2.PublishCandidateResponse,
-    ]
+    PublishCandidate: _aio.UnaryUnaryMultiCallable[_trainer_pb2.PublishCandidateRequest, _trainer_pb2.PublishCandidateResponse]  # type: ignore[assignment]
     """Ends the round. The candidate is kept, and released if the gate passed it. Safe to repeat."""
-
-    FailRound: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.trainer_pb2.FailRoundRequest,
-        vendsight.protos.v1.trainer_pb2.FailRoundResponse,
-    ]
+    FailRound: _aio.UnaryUnaryMultiCallable[_trainer_pb2.FailRoundRequest, _trainer_pb2.FailRoundResponse]  # type: ignore[assignment]
     """Ends the round without a candidate."""
-
-    FetchLesson: grpc.aio.UnaryStreamMultiCallable[
-        vendsight.protos.v1.trainer_pb2.FetchLessonRequest,
-        vendsight.protos.v1.trainer_pb2.FetchLessonResponse,
-    ]
+    FetchLesson: _aio.UnaryStreamMultiCallable[_trainer_pb2.FetchLessonRequest, _trainer_pb2.FetchLessonResponse]  # type: ignore[assignment]
     """Sends what the teacher needs, or nothing if no sample or review has come since its last pass."""
-
-    SubmitSuggestions: grpc.aio.UnaryUnaryMultiCallable[
-        vendsight.protos.v1.trainer_pb2.SubmitSuggestionsRequest,
-        vendsight.protos.v1.trainer_pb2.SubmitSuggestionsResponse,
-    ]
+    SubmitSuggestions: _aio.UnaryUnaryMultiCallable[_trainer_pb2.SubmitSuggestionsRequest, _trainer_pb2.SubmitSuggestionsResponse]  # type: ignore[assignment]
     """Stores the teacher's answers. Those for samples that a person has labelled are dropped."""
 
-class TrainerServiceServicer(metaclass=abc.ABCMeta):
+class TrainerServiceServicer(metaclass=_abc_1.ABCMeta):
     """For trainers. A call under a lease that has passed to another trainer gets FAILED_PRECONDITION."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def ClaimRound(
         self,
-        request: vendsight.protos.v1.trainer_pb2.ClaimRoundRequest,
+        request: _trainer_pb2.ClaimRoundRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.trainer_pb2.ClaimRoundResponse, collections.abc.Awaitable[vendsight.protos.v1.trainer_pb2.ClaimRoundResponse]]:
+    ) -> _typing.Union[_trainer_pb2.ClaimRoundResponse, _abc.Awaitable[_trainer_pb2.ClaimRoundResponse]]:
         """Takes the waiting round, or one whose lease has run out."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def RenewRound(
         self,
-        request: vendsight.protos.v1.trainer_pb2.RenewRoundRequest,
+        request: _trainer_pb2.RenewRoundRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.trainer_pb2.RenewRoundResponse, collections.abc.Awaitable[vendsight.protos.v1.trainer_pb2.RenewRoundResponse]]:
+    ) -> _typing.Union[_trainer_pb2.RenewRoundResponse, _abc.Awaitable[_trainer_pb2.RenewRoundResponse]]:
         """Extends the lease."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def FetchSamples(
         self,
-        request: vendsight.protos.v1.trainer_pb2.FetchSamplesRequest,
+        request: _trainer_pb2.FetchSamplesRequest,
         context: _ServicerContext,
-    ) -> typing.Union[collections.abc.Iterator[vendsight.protos.v1.trainer_pb2.FetchSamplesResponse], collections.abc.AsyncIterator[vendsight.protos.v1.trainer_pb2.FetchSamplesResponse]]:
+    ) -> _typing.Union[_abc.Iterator[_trainer_pb2.FetchSamplesResponse], _abc.AsyncIterator[_trainer_pb2.FetchSamplesResponse]]:
         """Sends a bounded draw of labelled samples, fair between devices and between old and new, with their crops."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def PublishCandidate(
         self,
-        request: vendsight.protos.v1.trainer_pb2.PublishCandidateRequest,
+        request: _trainer_pb2.PublishCandidateRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.trainer_pb2.PublishCandidateResponse, collections.abc.Awaitable[vendsight.protos.v1.trainer_pb2.PublishCandidateResponse]]:
+    ) -> _typing.Union[_trainer_pb2.PublishCandidateResponse, _abc.Awaitable[_trainer_pb2.PublishCandidateResponse]]:
         """Ends the round. The candidate is kept, and released if the gate passed it. Safe to repeat."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def FailRound(
         self,
-        request: vendsight.protos.v1.trainer_pb2.FailRoundRequest,
+        request: _trainer_pb2.FailRoundRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.trainer_pb2.FailRoundResponse, collections.abc.Awaitable[vendsight.protos.v1.trainer_pb2.FailRoundResponse]]:
+    ) -> _typing.Union[_trainer_pb2.FailRoundResponse, _abc.Awaitable[_trainer_pb2.FailRoundResponse]]:
         """Ends the round without a candidate."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def FetchLesson(
         self,
-        request: vendsight.protos.v1.trainer_pb2.FetchLessonRequest,
+        request: _trainer_pb2.FetchLessonRequest,
         context: _ServicerContext,
-    ) -> typing.Union[collections.abc.Iterator[vendsight.protos.v1.trainer_pb2.FetchLessonResponse], collections.abc.AsyncIterator[vendsight.protos.v1.trainer_pb2.FetchLessonResponse]]:
+    ) -> _typing.Union[_abc.Iterator[_trainer_pb2.FetchLessonResponse], _abc.AsyncIterator[_trainer_pb2.FetchLessonResponse]]:
         """Sends what the teacher needs, or nothing if no sample or review has come since its last pass."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def SubmitSuggestions(
         self,
-        request: vendsight.protos.v1.trainer_pb2.SubmitSuggestionsRequest,
+        request: _trainer_pb2.SubmitSuggestionsRequest,
         context: _ServicerContext,
-    ) -> typing.Union[vendsight.protos.v1.trainer_pb2.SubmitSuggestionsResponse, collections.abc.Awaitable[vendsight.protos.v1.trainer_pb2.SubmitSuggestionsResponse]]:
+    ) -> _typing.Union[_trainer_pb2.SubmitSuggestionsResponse, _abc.Awaitable[_trainer_pb2.SubmitSuggestionsResponse]]:
         """Stores the teacher's answers. Those for samples that a person has labelled are dropped."""
 
-def add_TrainerServiceServicer_to_server(servicer: TrainerServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
+def add_TrainerServiceServicer_to_server(servicer: TrainerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
