@@ -49,6 +49,7 @@ def write_int8(folder: Path, name: str, inputs: Sequence[Image], manner: Manner)
             op_types_to_quantize=kinds,
             nodes_to_exclude=kept,
             per_channel=True,
+            reduce_range=True,  # with eight-bit weights, a processor without VNNI overflows
             activation_type=quantization.QuantType.QUInt8,
             extra_options=options,
         )
