@@ -8,12 +8,13 @@ import pytest
 from support.commands import as_json
 from support.shelves import CHILLI, LIME, POP, SLOTS, UNSEEN, WAFO, noisy, shelf
 from vendsight.cli.demo.products import NAMES, pack
-from vendsight.core import boxes
+from vendsight.core import Detector, boxes
 from vendsight.core.bundle import GALLERY, Bundle
 from vendsight.core.detections import Detections
 from vendsight.core.errors import BundleError, StateError
 from vendsight.core.images import size_of, write_jpeg
 from vendsight.core.recognition.recogniser import Recogniser
+from vendsight.edge.shelf.observer import Observer
 from vendsight.trainer.evaluation.matching import Outcome
 from vendsight.trainer.models import mobile
 from vendsight.trainer.models.hub import hub_file
@@ -50,6 +51,15 @@ def test_a_view_added_to_the_gallery_names_its_product_with_no_training(recognis
     grown = Recogniser(Recogniser.load(bundle).encoder, Naming.inherit(bundle, [view_of(UNSEEN)]).gallery)
     best, score = named(grown, view_of(UNSEEN).crop)
     assert best == UNSEEN and score >= bundle.manifest.certainty.likeness
+
+
+@pytest.mark.parametrize("dimmed", ["the lamp", "only the shelf"])
+def test_products_are_named_in_the_light_that_gives_their_known_colours(recognising, dimmed):
+    usual, is_product = shelf(CHILLI, WAFO, POP), (shelf(CHILLI, WAFO, POP) != shelf()).any(axis=2)
+    frame = usual // 2 if dimmed == "the lamp" else np.where(is_product[..., None], usual, usual // 2)
+    observer = Observer(Detector.load(recognising, "cpu"), Recogniser.load(Bundle.open(recognising)))
+    seen = observer.look(frame).image
+    assert seen[is_product].mean() == pytest.approx(usual[is_product].mean(), rel=0.2)
 
 
 def test_an_altered_gallery_is_refused(recognising, tmp_path):

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from vendsight.core.arrays import Array
+from vendsight.core.arrays import Array, Image
 from vendsight.core.bundle import GALLERY, RECOGNISER, Bundle
 from vendsight.core.errors import BundleError
 from vendsight.core.recognition.crop import Crop
@@ -51,6 +51,12 @@ class Recogniser:
 
     def describe(self, crop: Crop) -> Patches:
         return Patches.of(crop, (self.encoder(crop) - self.gallery.centre) @ self.gallery.axes)
+
+    def familiarity(self, image: Image, xyxy: Array) -> float:
+        """How near the colours in these boxes are to the gallery's, from 0 to 1. It is quick, as no network runs."""
+        whole = np.full((1, 1), 255, np.uint8)
+        colours = np.stack([Crop.cut(image, box, whole).palette.smooth for box in xyxy])
+        return float((colours @ self.gallery.palettes.smooth.T).max(axis=1).mean())
 
     def scores(self, crop: Crop, patches: Patches) -> dict[str, float]:
         """Each product's likeness to the crop, the likest first. The bundle's `certainty` says what is high."""

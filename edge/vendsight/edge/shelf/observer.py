@@ -25,6 +25,7 @@ from vendsight.edge.shelf.names import Name
 
 _FLOOR = 0.08
 _CLEARLY_BETTER = 1.1
+_MOST_FOR_LIGHT = 12  # products, by whose colours the light is chosen
 _SAME_BOX = 0.7  # IoU
 SURELY_THERE = 0.5  # the detector's confidence, for a box that needs no other evidence
 SURELY_A_PRODUCT = 0.75  # and for one that may lie beyond the shelf
@@ -63,15 +64,23 @@ class Observer:
         return cv2.resize(frame, size, interpolation=cv2.INTER_AREA)
 
     def look(self, frame: Image) -> Look:
-        """A frame in other light than training's is also tried in training's. The detector says which it knows."""
+        """A frame in other light than training's is also tried in training's. Each model takes the one that it knows.
+
+        The detector is trained to disregard light, so its choice says little about which colours are the true ones.
+        """
         began = time.perf_counter()
         best, usual = Look(frame, self.detector.objects(frame, _FLOOR)), self.detector.manifest.light
         self.detect_ms += (1000 * (time.perf_counter() - began) - self.detect_ms) * (0.2 if self.detect_ms else 1)
+        images = [frame]
         for relight, lead in ((in_light, 1), (without_haze, _CLEARLY_BETTER)) if usual else ():
             if (image := relight(frame, np.array(usual))) is not None:
                 look = Look(image, self.detector.objects(image, _FLOOR))
                 best = look if look.merit > lead * best.merit else best
-        return best
+                images.append(image)
+        xyxy = best.found.xyxy[best.found.confidence >= SURELY_THERE][:_MOST_FOR_LIGHT]
+        if (recogniser := self._recogniser) is None or len(images) == 1 or not len(xyxy):
+            return best
+        return Look(max(images, key=lambda image: recogniser.familiarity(image, xyxy)), best.found)
 
     def sighting(
         self, look: Look, xyxy: Array, row: int | None, neighbours_xyxy: Array, within: Array | None = None
