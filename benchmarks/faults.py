@@ -65,12 +65,16 @@ def at_work(*jobs: Callable[[threading.Event], None]) -> Iterator[Callable[[], N
         job.result()
 
 
-def unconverged(operator) -> int:
-    devices = persist(lambda: list(operator.each("devices")))
-    behind = (
-        d.status.version != d.desired_version or d.status.spooled_samples or d.status.unsent_visits for d in devices
-    )
-    return sum(bool(late) or not device.online for late, device in zip(behind, devices, strict=True))
+def unconverged(operator, since: float) -> int:
+    """Only a status from after `since` counts, as a restored server shows those of its backup."""
+
+    def is_done(device) -> bool:
+        status, is_fresh = device.status, device.online and device.last_seen.seconds > since
+        return (
+            is_fresh and status.version == device.desired_version and not status.spooled_samples + status.unsent_visits
+        )
+
+    return sum(not is_done(device) for device in persist(lambda: list(operator.each("devices"))))
 
 
 def strike_while_selling(kinds: list[str], strikes: Strikes, shops: list[Shop], check: Callable[[], None]) -> None:
@@ -129,13 +133,14 @@ def run(
         ) as check:
             strike_while_selling(kinds, Strikes(rng, centre, trainer, billing, clerks, blind), shops, check)
 
+        behind = partial(unconverged, operator, time.time())
         with suppress(StateError):
-            wait_until(lambda: not any(unconverged(operator) or time.sleep(1) for _ in range(4)), "the fleet", 120)
+            wait_until(lambda: not any(behind() or time.sleep(1) for _ in range(4)), "the fleet", 120)
         while persist(operator.call, "ListVisits", needs_review=True).visits:
             persist(clerks.settle)
         for job in (clerks.put_right, billing.catch_up):
             persist(job)
-        result = audit(operator, shops, billing, clerks) | {"unconverged": unconverged(operator)}
+        result = audit(operator, shops, billing, clerks) | {"unconverged": behind()}
     return {"faults": len(kinds), **result, "replicas": len(centre.servers), "by_kind": Counter(kinds)}
 
 

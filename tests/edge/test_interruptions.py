@@ -93,8 +93,7 @@ def test_a_visit_that_was_open_through_a_long_absence_is_not_certain(drawn, tmp_
         agent.visits.open("a", SALE)
     visits, true_clock = {"abandon_minutes": 1 if absence == "past the limit" else 120}, time.clock_gettime
     if absence == "with a reboot":
-        (other_boot := tmp_path / "boot_id").write_text("another\n")
-        monkeypatch.setattr("vendsight.edge.visits.door_timer._BOOT_ID", other_boot)
+        monkeypatch.setattr("vendsight.edge.visits.door_timer.boot_id", lambda: "another")
     else:
         away = 100 if absence == "past the limit" else 600
         monkeypatch.setattr(time, "clock_gettime", lambda clock: true_clock(clock) + away)

@@ -165,6 +165,6 @@ def test_simulate_ends_with_both_agents_on_a_better_version(drawn, tmp_path):
     from vendsight.cli.simulation.run import run_simulation
 
     result = run_simulation(replace(drawn, round_settings={"steps": 30, "deep_steps": 80}), tmp_path)
-    assert result["after"]["field"]["map50_95"] > result["before"]["field"]["map50_95"] + 0.1, result["rounds"]
+    assert result["after"]["field"]["map50_95"] > result["before"]["field"]["map50_95"] + 0.1, str(result["rounds"])
     assert [agent["version"] for agent in result["agents"]] == [2, 2]
     assert "all_tuning_seconds" in result["rounds"][0]["scores"] and (tmp_path / "before-after.jpg").exists()
