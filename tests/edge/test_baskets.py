@@ -13,7 +13,11 @@ from vendsight.cli.demo.products import NAMES, pack
 from vendsight.core.bundle import Certainty
 from vendsight.core.images import decode_image, size_of
 from vendsight.edge.catalogue import Entry
+from vendsight.edge.shelf.departure import Departure
 from vendsight.edge.shelf.names import Name
+from vendsight.edge.shelf.observer import Observer
+from vendsight.edge.shelf.step import step
+from vendsight.edge.shelf.survey import Survey
 from vendsight.edge.visits import visits
 from vendsight.trainer.scenes.canvas import Piece, corners
 
@@ -129,6 +133,35 @@ def test_a_detector_that_is_torn_does_not_back_a_faint_likeness(rival_vote, sure
     certainty = Certainty(likeness=0.74, lead=0.12)
     name = Name({CHILLI: 0.76, LIME: 0.6}, {CHILLI: 0.77, POP: rival_vote})
     assert name.judged(certainty, ()).sure == sure
+
+
+def test_two_poor_looks_do_not_add_up_to_a_sure_name():
+    certainty = Certainty(likeness=0.74, lead=0.12)
+    likelier, backed = Name({CHILLI: 0.76, LIME: 0.5}, {CHILLI: 0.2}), Name({CHILLI: 0.5, LIME: 0.4}, {CHILLI: 0.7})
+    good = Name({CHILLI: 0.8, LIME: 0.5}, {CHILLI: 0.9})
+    for first, second, sure in [(likelier, backed, ""), (backed, likelier, ""), (likelier, good, CHILLI)]:
+        assert first.with_later(second).judged(certainty, ()).sure == sure
+
+
+@pytest.mark.parametrize(("rival_vote", "sure"), [(0.1, CHILLI), (0.4, "")])
+def test_no_name_is_sure_while_both_models_would_vouch_for_another(rival_vote, sure):
+    name = Name({CHILLI: 0.99, LIME: 0.85}, {CHILLI: 0.83, LIME: rival_vote})
+    assert name.judged(Certainty(likeness=0.74, lead=0.12), ()).sure == sure
+
+
+def test_what_is_lifted_off_the_middle_of_a_product_does_not_go_free(sale):
+    before = FULL.copy()
+    before[90:130, 95:125] = cv2.resize(pack(NAMES.index(POP))[..., :3], (30, 40))
+    assert not sale([before], [FULL]).charge
+
+
+def test_an_object_that_has_changed_and_still_shows_is_marked_if_nothing_explains_it(drawn, detector, tmp_path):
+    with till(tmp_path, drawn.bundle, FULL) as agent:
+        ((camera, before),) = agent.keeper.shelves.items()
+    changed, *others = before.items
+    seen = Survey(before.frame, before.found, before.bare, others, [Departure(changed, still_shows=True)])
+    result = step({camera: before}, {camera: seen}, Observer(detector, None), ())
+    assert [change.kind for change in result.changes] == ["unexplained"] and len(result.after[camera].items) == 3
 
 
 def test_a_product_that_the_gallery_lacks_is_not_charged_as_its_look_alike(recognising, tmp_path):

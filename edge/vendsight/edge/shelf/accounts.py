@@ -83,7 +83,8 @@ class Accountant:
             # What left made so small a change that the same one elsewhere could be it.
             strays = patches_of(closed(self._fresh & ~explained & ~new, 9), max(0.3 * min(faint), _LEAST_PIXELS / 2))
         vanished = patches_of(self._went_unexplained(left, nudges) & ~new, self._least_area)
-        vanished = np.vstack([vanished, self._old[[i for i in again if self._has_shrunk(i, again[i], left)]]])
+        shrunk = [index for index, row in again.items() if self._has_shrunk(index, row, left, index in nudged)]
+        vanished = np.vstack([vanished, self._old[shrunk]])
         strays = strays[~self._are_slivers(strays, extents, left) & ~self._are_fittings(strays, left)]
         return Account(self._places, left, staying, set(nudged), again, vacated, revealed, rows, strays, vanished)
 
@@ -98,11 +99,12 @@ class Accountant:
         away = [index for index in left if not self._places[index].still_shows]
         return went & ~covered(self._shape, self._old[away], 0.15)
 
-    def _has_shrunk(self, index: int, row: int, left: list[int]) -> bool:
-        """Whether an object's box held a second one, which has left it."""
-        is_smaller = boxes.area(self._found[row]) < 0.65 * boxes.area(self._old[index])
+    def _has_shrunk(self, index: int, row: int, left: list[int], has_slid: bool) -> bool:
+        """Whether an object's box held another, which has left it. The last of a long row is only a little of it."""
+        kept, emptied = boxes.area(self._found[row]) / boxes.area(self._old[index]), self._places[index].emptied
+        is_smaller = (kept < 0.65 and emptied >= 0.04) or (kept < 0.85 and emptied >= 0.08 and not has_slid)
         is_apart = not boxes.intersection(self._old[index][None], self._old[left]).any()
-        return bool(is_smaller and is_apart and self._places[index].emptied >= 0.04)
+        return bool(is_smaller and is_apart)
 
     def _changed_pixels(self, index: int) -> int:
         return int(self._pictures.changed[boxes.region(self._old[index])].sum())
@@ -166,7 +168,9 @@ class Accountant:
         inside = boxes.share_inside(xyxy, boxes.grow(staying_xyxy, 0.1))
         is_small = boxes.area(xyxy) < _SLIVER * ((inside > 0.3) * boxes.area(staying_xyxy)).sum(axis=1)
         is_small &= boxes.area(xyxy) < 0.5 * boxes.area(self._old[left]).min(initial=np.inf)
-        return is_small & (inside.sum(axis=1) > 0.9)
+        # A change in the middle of an object is no edge. Something may have been lifted off it.
+        is_central = (boxes.share_inside(xyxy, boxes.grow(staying_xyxy, -0.2)) > 0.7).any(axis=1)
+        return is_small & ~is_central & (inside.sum(axis=1) > 0.9)
 
     def _are_fittings(self, xyxy: Array, left: list[int]) -> Array:
         """Whether each is a small part of the cabinet itself, which what has left had always hidden."""

@@ -31,7 +31,7 @@ class Item:
 
     def seen_again(self, sighting: "Item") -> "Item":
         views = (*self.views, *sighting.views)[-_VIEWS_KEPT:]
-        return replace(self, xyxy=sighting.xyxy, views=views, name=self.name.with_view(sighting.name), hidden=False)
+        return replace(self, xyxy=sighting.xyxy, views=views, name=self.name.with_later(sighting.name), hidden=False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,6 +46,16 @@ class Name:
     def with_view(self, other: "Name") -> "Name":
         return replace(self, likeness=_highest(self.likeness, other.likeness), votes=_highest(self.votes, other.votes))
 
+    def with_later(self, other: "Name") -> "Name":
+        """Rivals keep the best of both looks. The likeliest does not, or two poor looks could add up to a sure one."""
+        both = self.with_view(other)
+        if not both.likeness:
+            return both
+        best = next(iter(both.ranking))
+        look = max(self, other, key=lambda name: name.ranking.get(best, -9) if name.likeness else -9)
+        votes = {name: look.votes.get(name, 0) if name == best else vote for name, vote in both.votes.items()}
+        return replace(both, likeness={**both.likeness, best: look.likeness[best]}, votes=votes)
+
     def judged(self, certainty: Certainty, assortment: Collection[str]) -> "Name":
         """Sure if the evidence now suffices. A name that is sure stays so."""
         if self.source or not (ranking := self.ranking):
@@ -62,6 +72,9 @@ class Name:
             # Some of a pack, or its back, can look like another product. Without a clear vote for it, it takes more.
             backing = 0 if vote - rival_vote >= BACKED else _UNBACKED
             is_sure = leads and self.likeness[best] >= certainty.likeness + backing
+            # No lead is enough over a product for which both models would vouch too.
+            rivals = (name for name, vote in self.votes.items() if name != best and vote >= BACKED)
+            is_sure &= all(self.likeness.get(name, 0) < certainty.likeness for name in rivals)
         else:
             is_sure = vote >= certainty.confidence and vote - rival_vote >= _CLOSE_CALL
         return replace(self, sure=best, source="seen") if is_sure else self

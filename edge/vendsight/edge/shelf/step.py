@@ -9,6 +9,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
+
 from vendsight.core import boxes
 from vendsight.core.arrays import Array
 from vendsight.edge.shelf.departure import Departure
@@ -73,6 +75,8 @@ def step(
             continue
         if departure.still_shows:  # whatever changed on it is a change of its own
             items[camera].append(departure.item)
+            if not _holds_another_change(departure, surveys[camera]):
+                changes.append(Change("unexplained", camera, departure.item.xyxy, doubt=pb.DOUBT_UNKNOWN_OBJECT))
             continue
         change, hidden = _fate(camera, departure, index in identities.unsure), replace(departure.item, hidden=True)
         if change.kind == "covered" and keeps_covered and hidden.name.is_solid and not surveys[camera].camera_moved:
@@ -100,6 +104,12 @@ def _was_part_of(departure: Departure, item: Item, survey: Survey) -> bool:
     old, new = departure.item.xyxy, item.xyxy
     has_shrunk = boxes.share_inside(new[None], old[None]) > 0.85 and boxes.area(new) < 0.6 * boxes.area(old)
     return bool(has_shrunk or item.id in survey.unmoved) and departure.is_uncovered and not departure.item.hidden
+
+
+def _holds_another_change(departure: Departure, survey: Survey) -> bool:
+    others = [*survey.arrivals, *(other.item for other in survey.departures if not other.still_shows)]
+    xyxy = np.vstack([boxes_of(others), *survey.vanished])
+    return bool(boxes.intersection(departure.item.xyxy[None], xyxy).any())
 
 
 def _has_come_into_view(item: Item, survey: Survey, observer: Observer) -> bool:
