@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -10,6 +11,7 @@ from composing import ComposedShelf
 from support.shelves import CHILLI, LIME, POP, UNSEEN, WAFO, shelf
 from support.tills import RESTOCK, SALE, doubts, lines, till, visit
 from vendsight.cli.demo.products import NAMES, pack
+from vendsight.core import boxes
 from vendsight.core.bundle import Certainty
 from vendsight.core.images import decode_image, size_of
 from vendsight.edge.catalogue import Entry
@@ -155,13 +157,27 @@ def test_what_is_lifted_off_the_middle_of_a_product_does_not_go_free(sale):
     assert not sale([before], [FULL]).charge
 
 
-def test_an_object_that_has_changed_and_still_shows_is_marked_if_nothing_explains_it(drawn, detector, tmp_path):
+@pytest.mark.parametrize("fate", ["still shows", "is there in a smaller box"])
+def test_an_object_that_has_lost_a_part_is_marked(drawn, detector, tmp_path, fate):
     with till(tmp_path, drawn.bundle, FULL) as agent:
         ((camera, before),) = agent.keeper.shelves.items()
-    changed, *others = before.items
-    seen = Survey(before.frame, before.found, before.bare, others, [Departure(changed, still_shows=True)])
+    whole, *others = before.items
+    rest = [] if fate == "still shows" else [replace(whole, id="rest", xyxy=boxes.grow(whole.xyxy, -0.08))]
+    departures = [Departure(whole, still_shows=not rest)]
+    seen = Survey(before.frame, before.found, before.bare, others, departures, rest, unmoved={"rest"})
     result = step({camera: before}, {camera: seen}, Observer(detector, None), ())
-    assert [change.kind for change in result.changes] == ["unexplained"] and len(result.after[camera].items) == 3
+    assert result.changes[-1].kind == "unexplained" and len(result.after[camera].items) == 3
+
+
+def test_a_place_under_a_moved_product_is_not_empty_though_it_has_the_shelfs_colour(drawn, detector, tmp_path):
+    with till(tmp_path, drawn.bundle, FULL) as agent:
+        ((camera, before),) = agent.keeper.shelves.items()
+    lower, upper, other = before.items
+    departures = [Departure(item, is_uncovered=True) for item in (lower, upper)]
+    on_top = replace(upper, id="on top", xyxy=boxes.grow(lower.xyxy, 0.02))
+    seen = Survey(before.frame, before.found, before.bare, [other], departures, [on_top])
+    changes = step({camera: before}, {camera: seen}, Observer(detector, None), ()).changes
+    assert [(change.kind, change.item.id) for change in changes] == [("moved", upper.id), ("covered", lower.id)]
 
 
 def test_a_product_that_the_gallery_lacks_is_not_charged_as_its_look_alike(recognising, tmp_path):

@@ -62,7 +62,8 @@ def _likeness(old: Departure, new: Item, observer: Observer) -> float:
     scores = [colour + in_print for colour, in_print in printed if colour > _HOPELESS_COLOUR]
     if printed and is_backed:  # fog and glare spoil colours
         scores.append(_SAME_OBJECT)
-    if seen and seen == name and (printed or (is_backed and new.name.likeness)):  # the gallery knows its other sides
+    may_be_turned = is_backed and new.name.likeness and not is_in_place  # the gallery knows its other sides
+    if seen and seen == name and (printed or may_be_turned):
         scores.append(new.name.likeness.get(name, certainty.likeness))
     return max(scores, default=0)
 

@@ -54,18 +54,18 @@ def step(
     items = {camera: list(survey.stayed) for camera, survey in surveys.items()}
     changes, unseen = list[Change](), list(next((shelf.unseen for shelf in shelves.values()), ()))
 
-    for index, (camera, item) in enumerate(arrivals):
+    for index, (camera, seen) in enumerate(arrivals):
         if index in identities.pairs:
             origin, departure = departures[identities.pairs[index]]
-            (item,) = judged([departure.item.seen_again(item)], observer, assortment)
+            (item,) = judged([departure.item.seen_again(seen)], observer, assortment)
             changes.append(Change("moved", camera, item.xyxy, item, from_camera=origin))
-            if departure.has_not_stirred or (origin == camera and _was_part_of(departure, item, surveys[camera])):
+            if departure.has_not_stirred or (origin == camera and _was_part_of(departure, seen, surveys[camera])):
                 changes.append(Change("unexplained", origin, departure.item.xyxy, doubt=pb.DOUBT_UNKNOWN_OBJECT))
-        elif item.name.best in unseen and _has_come_into_view(item, surveys[camera], observer):
-            unseen.remove(item.name.best)
-            item = replace(item, name=replace(item.name, sure=item.name.best, source="declared"))
+        elif seen.name.best in unseen and _has_come_into_view(seen, surveys[camera], observer):
+            unseen.remove(seen.name.best)
+            item = replace(seen, name=replace(seen.name, sure=seen.name.best, source="declared"))
         else:
-            (item,) = judged([item], observer, assortment)
+            (item,) = judged([seen], observer, assortment)
             changes.append(Change("come", camera, item.xyxy, item))
         items[camera].append(item)
 
@@ -78,6 +78,8 @@ def step(
             if not _holds_another_change(departure, surveys[camera]):
                 changes.append(Change("unexplained", camera, departure.item.xyxy, doubt=pb.DOUBT_UNKNOWN_OBJECT))
             continue
+        if _lies_under_an_arrival(departure, surveys[camera]):  # which may be as grey as the shelf
+            departure = replace(departure, is_uncovered=False)
         change, hidden = _fate(camera, departure, index in identities.unsure), replace(departure.item, hidden=True)
         if change.kind == "covered" and keeps_covered and hidden.name.is_solid and not surveys[camera].camera_moved:
             items[camera].append(hidden)
@@ -102,14 +104,20 @@ def step(
 def _was_part_of(departure: Departure, item: Item, survey: Survey) -> bool:
     """Whether it has not moved at all, and its old box, which is now partly bare, held more than one thing."""
     old, new = departure.item.xyxy, item.xyxy
-    has_shrunk = boxes.share_inside(new[None], old[None]) > 0.85 and boxes.area(new) < 0.6 * boxes.area(old)
-    return bool(has_shrunk or item.id in survey.unmoved) and departure.is_uncovered and not departure.item.hidden
+    kept = boxes.area(new) / boxes.area(old) if boxes.share_inside(new[None], old[None]) > 0.85 else 1
+    has_shrunk = (kept < 0.85 and item.id in survey.unmoved) or (kept < 0.6 and departure.is_uncovered)
+    return bool(has_shrunk) and not departure.item.hidden
 
 
 def _holds_another_change(departure: Departure, survey: Survey) -> bool:
     others = [*survey.arrivals, *(other.item for other in survey.departures if not other.still_shows)]
     xyxy = np.vstack([boxes_of(others), *survey.vanished])
     return bool(boxes.intersection(departure.item.xyxy[None], xyxy).any())
+
+
+def _lies_under_an_arrival(departure: Departure, survey: Survey) -> bool:
+    arrived = boxes_of([item for item in survey.arrivals if item.id not in survey.unmoved])
+    return bool((boxes.share_inside(departure.item.xyxy[None], arrived) > 0.85).any())
 
 
 def _has_come_into_view(item: Item, survey: Survey, observer: Observer) -> bool:
