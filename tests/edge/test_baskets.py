@@ -180,6 +180,13 @@ def test_a_place_under_a_moved_product_is_not_empty_though_it_has_the_shelfs_col
     assert [(change.kind, change.item.id) for change in changes] == [("moved", upper.id), ("covered", lower.id)]
 
 
+def test_a_product_put_back_where_it_hardly_shows_is_not_charged(drawn, tmp_path):
+    faint = cv2.addWeighted(shelf(CHILLI, WAFO, None, None, POP), 0.3, shelf(CHILLI, WAFO), 0.7, 0)
+    with till(tmp_path, drawn.bundle, FULL) as agent:
+        basket = visit(agent, faint)
+    assert basket.marks or lines(basket) == {POP: (0, 0, 1)}
+
+
 def test_a_product_that_the_gallery_lacks_is_not_charged_as_its_look_alike(recognising, tmp_path):
     with till(tmp_path, recognising, shelf(UNSEEN, CHILLI, LIME)) as agent:
         assert agent.visits.stock().doubtful == 1

@@ -17,6 +17,7 @@ from vendsight.edge.shelf.pixels.masks import middle_of, opened, patches_of, who
 _BLINDED, _FLAT = 0.7, 4  # share of a box, and the energy of detail in it
 _NUDGE = 0.25  # of a box's size
 _WORTH_FITTING, _SAME_PRINT = 0.5, 0.8  # correlation
+OTHER_PRINT = 0.3  # correlation
 _PRINT_KEPT = 0.4
 _MOST_UNLIKE = 0.08  # of a nudged object's pixels
 
@@ -36,7 +37,7 @@ class Place:
 
     @property
     def is_touched(self) -> bool:
-        return self.changed >= 0.06 or self.correlation < 0.3
+        return self.changed >= 0.06 or self.correlation < OTHER_PRINT
 
     @property
     def still_shows(self) -> bool:
@@ -46,7 +47,7 @@ class Place:
     @property
     def is_disturbed(self) -> bool:
         """Whether the place no longer looks like the object. Behind a new neighbour, a little of its print will do."""
-        if self.emptied >= 0.25 or self.is_blinded or (self.correlation < 0.3 and self.same_print < 0.25):
+        if self.emptied >= 0.25 or self.is_blinded or (self.correlation < OTHER_PRINT and self.same_print < 0.25):
             return True
         return self.changed >= 0.5 and (self.same_print < 0.25 or self.emptied >= 0.1)
 
@@ -73,10 +74,16 @@ def examine(items: Sequence[Item], xyxy: Array, pictures: Comparison) -> list[Pl
         differs, emptied = (float(np.average(mask, weights=weights)) for mask in (changed, changed & shelf))
         is_blinded = bool(pictures.blind[region].mean() >= _BLINDED and pictures.now.energy[region].mean() < _FLAT)
         same_print = 0 if item.hidden else float((weights * difference.same_print[region]).sum() / printed)
-        then, now = (each.detail[region] * np.sqrt(weights)[..., None] for each in (pictures.before, pictures.now))
-        correlation = float((then * now).sum() / np.sqrt((then**2).sum() * (now**2).sum() + 1e-6))
+        correlation = print_correlation(box, weights, pictures)
         places.append(Place(box, outline, weights, differs, emptied, same_print, correlation, is_blinded))
     return places
+
+
+def print_correlation(xyxy: Array, weights: Array, pictures: Comparison) -> float:
+    """Of the print in a box before and now, however faint."""
+    scale = np.sqrt(weights)[..., None]
+    then, now = (each.detail[boxes.region(xyxy)] * scale for each in (pictures.before, pictures.now))
+    return float((then * now).sum() / np.sqrt((then**2).sum() * (now**2).sum() + 1e-6))
 
 
 def find_nudged(place: Place, pictures: Comparison, least_area: float) -> Nudge | None:

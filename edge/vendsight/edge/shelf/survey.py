@@ -20,7 +20,8 @@ from vendsight.edge.shelf.memory import Item, Shelf, boxes_of
 from vendsight.edge.shelf.observer import SURELY_A_PRODUCT, SURELY_THERE, Look, Observer
 from vendsight.edge.shelf.pixels.bare import Bare
 from vendsight.edge.shelf.pixels.comparison import Comparison
-from vendsight.edge.shelf.pixels.masks import closed, covered, share_of, whole_pixels
+from vendsight.edge.shelf.pixels.masks import closed, covered, middle_of, share_of, whole_pixels
+from vendsight.edge.shelf.places import OTHER_PRINT, print_correlation
 
 _TOUCHED = 0.02  # of a box's middle, changed
 _SHOWED = 0.35  # of a box's core: unchanged, and not shelf
@@ -74,8 +75,7 @@ class _Surveyor:
         stayed += [item for item in arrivals if self._was_there(item)]
         arrivals = [item for item in arrivals if item not in stayed]
         for item in discover(self.look, [*stayed, *arrivals], pictures.things_now, pictures.outside, self.observer):
-            is_untouched = share_of(pictures.changed, self._to_map(item.xyxy)) < _TOUCHED
-            (stayed if is_untouched or self._was_there(item) else arrivals).append(item)
+            (stayed if self._is_untouched(item) or self._was_there(item) else arrivals).append(item)
         taken = self._covered([item for item in (*stayed, *arrivals) if not item.hidden], 0.1)
         clear = ~taken & ~covered(taken.shape, self._to_map(found), 0.05)
         left, shown = [account.places[index] for index in account.left], account.revealed & ~self._covered(arrivals, 0)
@@ -117,6 +117,12 @@ class _Surveyor:
             return item
         sighting = self.observer.sighting(self.look, found[row], row, self._staying(but=index))
         return item if sighting.name.speaks_against(item.name, self.observer.certainty) else item.seen_again(sighting)
+
+    def _is_untouched(self, item: Item) -> bool:
+        """Under glare a whole product can arrive with no pixel counted as changed, but its print is new."""
+        box = self._to_map(item.xyxy)
+        has_its_print = print_correlation(box, middle_of(box), self.pictures) >= OTHER_PRINT
+        return has_its_print and share_of(self.pictures.changed, box) < _TOUCHED
 
     def _was_there(self, item: Item) -> bool:
         """Whether it only seems new: some of it showed, unnoticed, and the rest lay behind what has left."""
