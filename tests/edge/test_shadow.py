@@ -9,7 +9,7 @@ from vendsight.edge.fleet.shadow import RecentScenes, Shadow
 
 class Delayed:
     def __init__(self, detector, delays):
-        self._delays, self.names = delays, detector.names
+        self._delays, self.names, self.objects = delays, detector.names, detector.objects
         self._found = detector(shelf(POP))
 
     def __call__(self, image):
@@ -24,3 +24,4 @@ def test_a_busy_moment_is_not_taken_for_a_slower_version(detector, busy_turns, i
     scenes.add(shelf(POP))
     shadow.catch_up(scenes)
     assert (shadow.comparison.newcomer_ms >= 15) == is_slower and shadow.comparison.scenes == 1
+    assert shadow.comparison.glimpsed == 1

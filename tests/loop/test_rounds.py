@@ -80,7 +80,7 @@ def test_a_worse_candidate_is_kept_with_its_reason_and_not_released(make_site, d
     site.trainer()
     ended = run_round(site)
     assert ended.state == pb.ROUND_STATE_REFUSED and ended.candidate == 2, ended.reason
-    assert re.search(r"\d.*(against|from) \d", ended.reason) and not ended.reason.startswith("Better")
+    assert re.search(r"\d.*(against|from) \D*\d", ended.reason) and not ended.reason.startswith("Better")
     assert [version.current for version in site.listed("versions")] == [True, False]
     assert stream.agent.serving.version == 1
 

@@ -29,6 +29,7 @@ def member(name, status=None, waited=None, online=True):
         (compared(version=1, newcomer_detections=0), ""),
         (compared(newcomer_detections=5), "collapsed"),
         (compared(newcomer_detections=200), "surged"),
+        (compared(newcomer_detections=200, glimpsed=150), ""),
         (compared(lost={"a": 12}), "12 of 25"),
         (compared(lost={"b": 5}), "renames b"),
         (compared(newcomer_ms=30), "slower"),

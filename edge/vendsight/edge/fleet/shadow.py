@@ -15,7 +15,8 @@ from vendsight.edge.shelf.keeper import Update
 from vendsight.protos.v1.device_pb2 import Comparison
 
 _SCENES = 24
-_CONFIDENT = 0.9
+_CONFIDENT, _FAINT = 0.9, 0.08
+_SAME_OBJECT = 0.3  # IoU
 _LEAST_TURNS, _MOST_TURNS = 4, 60
 _NO_SLOWER = 1.2
 
@@ -53,7 +54,11 @@ class Shadow:
             self._last = number
             if not result.scenes:
                 result.incumbent_ms, result.newcomer_ms = self._milliseconds(image)
-            self._tally(result, *(_beside_cameras(detector, image)[0] for detector in self._detectors))
+            old, new = (_beside_cameras(detector, image)[0] for detector in self._detectors)
+            self._tally(result, old, new)
+            if len(new):
+                faint = self._detectors[0].objects(image, _FAINT)
+                result.glimpsed += len(boxes.pair_up(boxes.iou(faint.xyxy, new.xyxy), _SAME_OBJECT))
         self.comparison = result
 
     def _tally(self, result: Comparison, old: Detections, new: Detections) -> None:
@@ -65,7 +70,7 @@ class Shadow:
         agrees = (old_names[old.class_id][:, None] == new_names[new.class_id]) | ~np.isin(new_names, old_names)[
             new.class_id
         ]
-        kept = (agrees & (boxes.iou(old.xyxy, new.xyxy) > 0.3)).any(axis=1)
+        kept = (agrees & (boxes.iou(old.xyxy, new.xyxy) > _SAME_OBJECT)).any(axis=1)
         for row in np.flatnonzero((old.confidence >= _CONFIDENT) & np.isin(old_names, new_names)[old.class_id]):
             result.confident[str(old_names[old.class_id[row]])] += 1
             result.lost[str(old_names[old.class_id[row]])] += int(not kept[row])

@@ -624,12 +624,15 @@ class Comparison(_message.Message):
     NEWCOMER_DETECTIONS_FIELD_NUMBER: _builtins.int
     CONFIDENT_FIELD_NUMBER: _builtins.int
     LOST_FIELD_NUMBER: _builtins.int
+    GLIMPSED_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     scenes: _builtins.int
     incumbent_ms: _builtins.float
     newcomer_ms: _builtins.float
     incumbent_detections: _builtins.int
     newcomer_detections: _builtins.int
+    glimpsed: _builtins.int
+    """Of the newcomer's detections, those where the incumbent too saw an object, however faintly."""
     @_builtins.property
     def confident(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """By class name: what the incumbent saw confidently, and how much of that the newcomer lost or renamed."""
@@ -647,10 +650,11 @@ class Comparison(_message.Message):
         newcomer_detections: _builtins.int = ...,
         confident: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         lost: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        glimpsed: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["confident", b"confident", "incumbent_detections", b"incumbent_detections", "incumbent_ms", b"incumbent_ms", "lost", b"lost", "newcomer_detections", b"newcomer_detections", "newcomer_ms", b"newcomer_ms", "scenes", b"scenes", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["confident", b"confident", "glimpsed", b"glimpsed", "incumbent_detections", b"incumbent_detections", "incumbent_ms", b"incumbent_ms", "lost", b"lost", "newcomer_detections", b"newcomer_detections", "newcomer_ms", b"newcomer_ms", "scenes", b"scenes", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

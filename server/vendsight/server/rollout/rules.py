@@ -84,7 +84,8 @@ def _harm_in(reports: Sequence[Comparison], rules: RolloutSettings) -> str:
     )
     if before >= _LEAST_COUNT and after < _COLLAPSE * before:
         return f"Detections collapsed from {before} to {after} on the same scenes"
-    if before and after > _SURGE * before + _LEAST_COUNT:
+    # A version that is sure of what the incumbent only glimpsed has learnt, and does not see things.
+    if before and after > _SURGE * max(before, sum(report.glimpsed for report in reports)) + _LEAST_COUNT:
         return f"Detections surged from {before} to {after} on the same scenes"
     if lost.total() >= _LEAST_COUNT and lost.total() > _LOST_OVERALL * confident.total():
         return f"It loses or renames {lost.total()} of {confident.total()} products that the incumbent sees confidently"
