@@ -18,7 +18,7 @@ from vendsight.edge.fleet.store import BundleStore
 from vendsight.edge.fleet.updater import Updater
 from vendsight.edge.sampling.harvest import Harvest
 from vendsight.edge.sampling.spool import Spool
-from vendsight.edge.shelf.keeper import Keeper
+from vendsight.edge.shelf.keeper import Keeper, Update
 from vendsight.edge.visits.ledger import Ledger
 from vendsight.edge.visits.visits import Visits
 from vendsight.protos.v1.basket_pb2 import Basket
@@ -72,6 +72,7 @@ class Uplink:
     def start(self, harvest: Harvest, visits: Visits) -> None:
         harvest.gathered.follow(self._on_samples)
         visits.recorded.follow(self._on_basket)
+        self._keeper.updated.follow(self._on_scene)  # after the updater, which must have the scene when it is woken
         for chore in self._chores:
             chore.thread.start()
 
@@ -86,6 +87,8 @@ class Uplink:
 
     def _on_samples(self, _: None) -> None:
         self._uploading.wake()
+
+    def _on_scene(self, _: Update) -> None:
         if self._desired and self._desired.HasField("trial"):
             self._updating.wake()
 
