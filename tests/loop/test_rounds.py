@@ -68,12 +68,12 @@ def test_the_scheduler_fires_two_rounds_in_a_row_and_the_fleet_gains(make_site, 
     assert [version.parent for version in site.listed("versions")] == [0, 1, 2]
 
 
-def test_a_worse_candidate_is_kept_with_its_reason_and_not_released(make_site, drawn):
+def test_a_candidate_that_is_no_better_is_kept_with_its_reason_and_not_released(make_site, drawn):
     def give_away(stored, label):
         return label if stored.held_out else sample_pb2.Label(kind=sample_pb2.LABEL_KIND_NOT_A_PRODUCT)
 
-    # The incumbent knows the base scene well, so bad labels from there can only harm it.
-    site = make_site(rounds=QUICK, sampling={"confident_share": 1})
+    # The incumbent knows the base scene well, and one step on bad labels cannot improve it.
+    site = make_site(rounds=QUICK | {"steps": 1}, sampling={"confident_share": 1})
     stream = Stream(site, replace(drawn, field=drawn.data))
     stream.show(range(40))
     stream.review(give_away)
