@@ -102,7 +102,7 @@ def step(
 
 
 def _was_part_of(departure: Departure, item: Item, survey: Survey) -> bool:
-    """Whether it has not moved at all, and its old box, which is now partly bare, held more than one thing."""
+    """Whether it has not moved at all, and its old box, which it no longer fills, held more than one thing."""
     old, new = departure.item.xyxy, item.xyxy
     kept = boxes.area(new) / boxes.area(old) if boxes.share_inside(new[None], old[None]) > 0.85 else 1
     has_shrunk = (kept < 0.85 and item.id in survey.unmoved) or (kept < 0.6 and departure.is_uncovered)

@@ -121,8 +121,8 @@ class _Surveyor:
     def _is_untouched(self, item: Item) -> bool:
         """Under glare a whole product can arrive with no pixel counted as changed, but its print is new."""
         box = self._to_map(item.xyxy)
-        has_its_print = print_correlation(box, middle_of(box), self.pictures) >= OTHER_PRINT
-        return has_its_print and share_of(self.pictures.changed, box) < _TOUCHED
+        is_unchanged = share_of(self.pictures.changed, box) < _TOUCHED
+        return is_unchanged and print_correlation(box, middle_of(box), self.pictures) >= OTHER_PRINT
 
     def _was_there(self, item: Item) -> bool:
         """Whether it only seems new: some of it showed, unnoticed, and the rest lay behind what has left."""
