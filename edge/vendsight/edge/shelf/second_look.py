@@ -2,13 +2,15 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import reduce
 
 import cv2
 
 from vendsight.core.recognition.crop import Crop
 from vendsight.edge.shelf.discovery import first_look
 from vendsight.edge.shelf.memory import Item, Shelf
-from vendsight.edge.shelf.observer import Observer
+from vendsight.edge.shelf.names import Name
+from vendsight.edge.shelf.observer import Look, Observer
 from vendsight.edge.shelf.step import judged
 
 _SAME_POSE = 0.8  # correlation; with less, a neighbour has come before it, whose name it must not take
@@ -20,12 +22,8 @@ def by_this_version(shelf: Shelf, observer: Observer, assortment: Collection[str
     """Sure names stay, and doubtful ones are judged anew from their views."""
     if shelf.seen_by == observer.key:
         return shelf
-    look, known = observer.look(shelf.frame), []
-    for item in shelf.items:
-        name = item.name if item.name.source else observer.votes(look, None if item.hidden else look.row_of(item.xyxy))
-        for view in () if item.name.source else item.views:
-            name = name.with_view(observer.recognise(view))
-        known.append(replace(item, name=name))
+    look = observer.look(shelf.frame)
+    known = [item if item.name.source else _named_anew(item, look, observer) for item in shelf.items]
     items, bare = first_look(shelf.frame, look, known, observer)
     if shelf.bare and shelf.bare.known.shape == bare.known.shape:
         bare = shelf.bare
@@ -40,6 +38,13 @@ def in_this_light(shelf: Shelf, observer: Observer, assortment: Collection[str])
     look = observer.look(shelf.frame)
     again = {item.id: item.seen_again(observer.resighting(look, item)) for item in due[:_MOST_LOOKS]}
     return replace(shelf, items=judged([again.get(item.id, item) for item in shelf.items], observer, assortment))
+
+
+def _named_anew(item: Item, look: Look, observer: Observer) -> Item:
+    """The detector's vote goes with the newest view alone, since that is how the object lies now."""
+    *earlier, newest = map(observer.recognise, item.views)
+    name = observer.votes(look, None if item.hidden else look.row_of(item.xyxy)).with_view(newest)
+    return replace(item, name=reduce(Name.with_later, earlier, name))
 
 
 def _is_relit(item: Item, shelf: Shelf) -> bool:
