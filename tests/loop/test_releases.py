@@ -125,7 +125,7 @@ def test_a_version_from_a_round_can_wait_for_approval(make_site, drawn, tiny, va
     site = make_site(rollout={"manual_approval": True, "soak_seconds": 0})
     site.operator.publish(variants["twin"], tiny)
     site.operator.publish(drawn.bundle, tiny)
-    wait_until(serves(agent := site.agent(), 2))
+    wait_until(serves(agent := site.agent(backend="cpu"), 2))
     agent.process(photograph(FULL))
     with site.home.database.write() as connection:
         site.home.rollouts.begin(connection, 1, "round 1", by_round=True)

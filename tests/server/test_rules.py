@@ -32,7 +32,8 @@ def member(name, status=None, waited=None, online=True):
         (compared(newcomer_detections=200, glimpsed=150), ""),
         (compared(lost={"a": 12}), "12 of 25"),
         (compared(lost={"b": 5}), "renames b"),
-        (compared(newcomer_ms=30), "slower"),
+        (compared(newcomer_ms=25), ""),
+        (compared(newcomer_ms=35), "slower"),
         (DeviceStatus(failed_version=2, error="the probe"), "the probe"),
     ],
 )

@@ -16,7 +16,7 @@ from vendsight.server.config import RolloutSettings
 _LEAST_COUNT = 4  # detections, before a share of them means anything
 _LOST_OVERALL, _LOST_OF_A_CLASS = 0.3, 0.7
 _COLLAPSE, _SURGE = 0.4, 2.5
-_LEAST_SLOWER_MS = 3
+_LEAST_SLOWER_MS = 20  # less goes unnoticed at the door, and may only be the lack of an INT8 form
 
 
 @dataclass(frozen=True)
