@@ -9,10 +9,10 @@ from vendsight.edge.fleet.shadow import RecentScenes, Shadow
 
 class Delayed:
     def __init__(self, detector, delays):
-        self._delays, self.names, self.objects = delays, detector.names, detector.objects
+        self._delays, self.names, self.thresholds = delays, detector.names, detector.thresholds
         self._found = detector(shelf(POP))
 
-    def __call__(self, image):
+    def objects(self, image, floor):
         time.sleep(next(self._delays))
         return self._found
 

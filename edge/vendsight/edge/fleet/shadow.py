@@ -12,10 +12,11 @@ from vendsight.core.detections import Detections
 from vendsight.core.detector import Detector
 from vendsight.core.images import size_of
 from vendsight.edge.shelf.keeper import Update
+from vendsight.edge.shelf.observer import FAINT
 from vendsight.protos.v1.device_pb2 import Comparison
 
 _SCENES = 24
-_CONFIDENT, _FAINT = 0.9, 0.08
+_CONFIDENT = 0.9
 _SAME_OBJECT = 0.3  # IoU
 _LEAST_TURNS, _MOST_TURNS = 4, 60
 _NO_SLOWER = 1.2
@@ -54,18 +55,16 @@ class Shadow:
             self._last = number
             if not result.scenes:
                 result.incumbent_ms, result.newcomer_ms = self._milliseconds(image)
-            old, new = (_beside_cameras(detector, image)[0] for detector in self._detectors)
-            self._tally(result, old, new)
-            if len(new):
-                faint = self._detectors[0].objects(image, _FAINT)
-                result.glimpsed += len(boxes.pair_up(boxes.iou(faint.xyxy, new.xyxy), _SAME_OBJECT))
+            self._tally(result, *(_beside_cameras(detector, image)[0] for detector in self._detectors))
         self.comparison = result
 
-    def _tally(self, result: Comparison, old: Detections, new: Detections) -> None:
+    def _tally(self, result: Comparison, glimpsed: Detections, proposed: Detections) -> None:
+        old, new = glimpsed.above(self._detectors[0].thresholds), proposed.above(self._detectors[1].thresholds)
         old_names, new_names = (np.array(detector.names) for detector in self._detectors)
         result.scenes += 1
         result.incumbent_detections += len(old)
         result.newcomer_detections += len(new)
+        result.glimpsed += len(boxes.pair_up(boxes.iou(glimpsed.xyxy, new.xyxy), _SAME_OBJECT))
         # A product that the incumbent never knew was bound to be taken for another.
         agrees = (old_names[old.class_id][:, None] == new_names[new.class_id]) | ~np.isin(new_names, old_names)[
             new.class_id
@@ -86,8 +85,8 @@ class Shadow:
 
 
 def _beside_cameras(detector: Detector, image: Image) -> tuple[Detections, float]:
-    """The products and the seconds that they took. It then rests as long, so that live frames do not pile up."""
+    """Even faint objects, and the seconds that they took. It then rests as long, so that live frames do not pile up."""
     began = time.perf_counter()
-    found, seconds = detector(image), time.perf_counter() - began
+    found, seconds = detector.objects(image, FAINT), time.perf_counter() - began
     time.sleep(seconds)
     return found, seconds

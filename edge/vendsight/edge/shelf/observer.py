@@ -23,7 +23,7 @@ from vendsight.core.recognition.silhouette import silhouette
 from vendsight.edge.shelf.memory import Item
 from vendsight.edge.shelf.names import Name
 
-_FLOOR = 0.08
+FAINT = 0.08  # the least confidence that is worth a look
 _CLEARLY_BETTER = 1.1
 _MOST_FOR_LIGHT = 12  # products, by whose colours the light is chosen
 _SAME_BOX = 0.7  # IoU
@@ -69,12 +69,12 @@ class Observer:
         The detector is trained to disregard light, so its choice says little about which colours are the true ones.
         """
         began = time.perf_counter()
-        best, usual = Look(frame, self.detector.objects(frame, _FLOOR)), self.detector.manifest.light
+        best, usual = Look(frame, self.detector.objects(frame, FAINT)), self.detector.manifest.light
         self.detect_ms += (1000 * (time.perf_counter() - began) - self.detect_ms) * (0.2 if self.detect_ms else 1)
         images = [frame]
         for relight, lead in ((in_light, 1), (without_haze, _CLEARLY_BETTER)) if usual else ():
             if (image := relight(frame, np.array(usual))) is not None:
-                look = Look(image, self.detector.objects(image, _FLOOR))
+                look = Look(image, self.detector.objects(image, FAINT))
                 best = look if look.merit > lead * best.merit else best
                 images.append(image)
         xyxy = best.found.xyxy[best.found.confidence >= SURELY_THERE][:_MOST_FOR_LIGHT]
@@ -104,7 +104,7 @@ class Observer:
         if row is not None:
             confidence = float(look.found.confidence[row])
             votes[self.detector.names[look.found.class_id[row]]] = confidence
-            if (rival := confidence - float(look.found.margin[row])) >= _FLOOR:
+            if (rival := confidence - float(look.found.margin[row])) >= FAINT:
                 votes[_RIVAL] = rival
         return Name(votes=votes)
 
