@@ -4,6 +4,7 @@ import shutil
 import sqlite3
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 from support.fleet import refused, serves, wait_until
@@ -14,6 +15,8 @@ from vendsight.edge.fleet.enroll import enroll
 from vendsight.edge.storage.vault import FILES
 from vendsight.server.backup import back_up, restore
 from vendsight.server.config import ServerSettings
+from vendsight.server.store.facts import read_epoch
+from vendsight.server.store.history import last_position
 
 
 @pytest.fixture
@@ -67,6 +70,18 @@ def test_sales_after_a_backup_come_back_and_are_billed_once_however_often_it_is_
     assert [each for each in charged if each] == [{CHILLI: 1}] * 4
     assert numbers.items() <= {visit.id: visit.number for visit in site.listed("visits")}.items()
     assert "restore" in alerts(site) and "lost_visits" not in alerts(site)
+
+
+def test_numbers_go_on_rising_when_a_backup_is_of_a_restored_server(site, short_path):
+    back_up(site.settings, short_path / "old")
+    restore_into(site, short_path / "old", short_path / "restored")
+    back_up(site.settings, short_path / "new")
+    numbers = []
+    for turn, backup in enumerate(["new", "new", "old"]):
+        restore_into(site, short_path / backup, short_path / str(turn))
+        with site.home.database.read() as connection:
+            numbers.append([last_position(connection), read_epoch(connection)])
+    assert (np.diff(numbers, axis=0) > 0).all()
 
 
 def test_a_deleted_ledger_loses_no_sale_and_is_reported(site, edge):

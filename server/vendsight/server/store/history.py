@@ -9,11 +9,11 @@ from dataclasses import asdict, dataclass, field
 
 from sqlalchemy import Connection, Table, func, select
 
-from vendsight.server.store.facts import announce, read_fact, write_fact
+from vendsight.server.store.facts import announce, read_epoch, read_fact, write_fact
 from vendsight.server.store.incidents import report
 from vendsight.server.store.schema import feed, visits
 
-_LEAST_GAP = 1_000_000
+_GAP = 1_000_000  # left when the clock is behind the backup
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,9 @@ def read_history(connection: Connection) -> History:
 
 def begin_history(connection: Connection) -> History:
     position, earlier = last_position(connection), read_history(connection)
-    last_visit = connection.scalar(select(func.max(visits.c.number))) or 0
-    number = max(int(1000 * time.time()), max(position, last_visit) + _LEAST_GAP)
+    last = max(position, connection.scalar(select(func.max(visits.c.number))) or 0, read_epoch(connection))
+    # Never ahead of a sound clock, or the next restore would go back.
+    number = now if (now := int(1000 * time.time())) > last else last + _GAP
     for table in (feed, visits):
         set_counter(connection, table, number)
     write_fact(connection, "history", asdict(history := History(number, [*earlier.gaps, [position, number]])))
