@@ -128,7 +128,7 @@ def run(
             *(shop.trade for shop in shops),
             partial(keep_doing, billing.catch_up, 0.3),
             partial(keep_doing, clerks.settle, 0.5),
-            partial(keep_doing, clerks.put_right, 30),
+            partial(keep_doing, partial(clerks.put_right, billing), 30),
             partial(keep_doing, partial(release, operator, random.Random(seed)), 10),
         ) as check:
             strike_while_selling(kinds, Strikes(rng, centre, trainer, billing, clerks, blind), shops, check)
@@ -138,7 +138,7 @@ def run(
             wait_until(lambda: not any(behind() or time.sleep(1) for _ in range(4)), "the fleet", 120)
         while persist(operator.call, "ListVisits", needs_review=True).visits:
             persist(clerks.settle)
-        for job in (clerks.put_right, billing.catch_up):
+        for job in (billing.catch_up, partial(clerks.put_right, billing), billing.catch_up):
             persist(job)
         result = audit(operator, shops, billing, clerks) | {"unconverged": behind()}
     return {"faults": len(kinds), **result, "replicas": len(centre.servers), "by_kind": Counter(kinds)}

@@ -60,11 +60,18 @@ class Clerks:
             else:
                 self._correct(0, visit, lines=_lines(sale.taken))
 
-    def put_right(self) -> None:
+    def put_right(self, billing: Billing) -> None:
         """What a race's wrong winner left. A cabinet's own basket is never touched."""
+        billed = {
+            entry.visit.id: taken_in(entry.visit.basket) for entry in list(billing.entries) if entry.visit.revision
+        }
         for visit in self._desks[0].each("visits"):
-            sale = self._sales.get(visit.basket.visit_id)
-            if sale and visit.revision and taken_in(visit.basket) != sale.taken:
+            if not (sale := self._sales.get(visit.basket.visit_id)) or not visit.revision:
+                continue
+            if visit.predates_restore and taken_in(visit.basket) == sale.taken != billed.get(visit.id, sale.taken):
+                # A restore may have forgotten that settlement. It is made again, as the manual says, and then undone.
+                visit = self._correct(0, visit, lines=_lines(billed[visit.id]))
+            if taken_in(visit.basket) != sale.taken:
                 self._correct(0, visit, lines=_lines(sale.taken))
 
     def confirm_twice(self, visit: Visit) -> None:
