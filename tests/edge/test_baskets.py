@@ -169,15 +169,29 @@ def test_an_object_that_has_lost_a_part_is_marked(drawn, detector, tmp_path, fat
     assert result.changes[-1].kind == "unexplained" and len(result.after[camera].items) == 3
 
 
-def test_a_place_under_a_moved_product_is_not_empty_though_it_has_the_shelfs_colour(drawn, detector, tmp_path):
+@pytest.mark.parametrize("margin", [0.02, -0.09])
+def test_a_place_under_a_moved_product_is_not_empty_though_it_has_the_shelfs_colour(drawn, detector, tmp_path, margin):
     with till(tmp_path, drawn.bundle, FULL) as agent:
         ((camera, before),) = agent.keeper.shelves.items()
     lower, upper, other = before.items
     departures = [Departure(item, is_uncovered=True) for item in (lower, upper)]
-    on_top = replace(upper, id="on top", xyxy=boxes.grow(lower.xyxy, 0.02))
+    on_top = replace(upper, id="on top", xyxy=boxes.grow(lower.xyxy, margin))
     seen = Survey(before.frame, before.found, before.bare, [other], departures, [on_top])
     changes = step({camera: before}, {camera: seen}, Observer(detector, None), ()).changes
     assert [(change.kind, change.item.id) for change in changes] == [("moved", upper.id), ("covered", lower.id)]
+
+
+@pytest.mark.parametrize("twin", ["may lie on it", "lay there unnoticed"])
+def test_an_identical_pack_is_not_taken_for_the_one_that_left(drawn, detector, tmp_path, twin):
+    with till(tmp_path, drawn.bundle, shelf(CHILLI, CHILLI)) as agent:
+        ((camera, before),) = agent.keeper.shelves.items()
+    first, second = before.items
+    seen = Survey(before.frame, before.found, before.bare, arrivals=[replace(second, id="twin")])
+    if twin == "may lie on it":
+        seen.departures = [Departure(second), Departure(first, is_uncovered=True)]
+    else:
+        seen.departures, seen.unmoved = [Departure(first, is_uncovered=True)], {"twin"}
+    assert any(change.doubt for change in step({camera: before}, {camera: seen}, Observer(detector, None), ()).changes)
 
 
 def test_a_product_put_back_where_it_hardly_shows_is_not_charged(drawn, tmp_path):

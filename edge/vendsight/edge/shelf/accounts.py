@@ -15,7 +15,7 @@ from vendsight.edge.shelf.pixels.comparison import Comparison
 from vendsight.edge.shelf.pixels.masks import closed, covered, patches_of, share_of, whole_pixels
 from vendsight.edge.shelf.places import Nudge, Place, examine, find_nudged
 
-_SAME_BOX = 0.5  # IoU
+_SAME_BOX, _VERY_BOX = 0.5, 0.75  # IoU
 _FRESH = 0.22  # of a box's middle: changed, and not shelf
 _LEAST_AREA = 0.06  # of the usual product's box; a smaller change is a crumb or a reflection
 _LEAST_PIXELS, _MOST_PIXELS = 50, 250
@@ -71,7 +71,7 @@ class Accountant:
         staying = {index: nudged.get(index, box) for index, box in enumerate(self._exact) if index not in left}
         shown = {index: box for index, box in staying.items() if not self._items[index].hidden}
         vacated = covered(shape, self._old[[*left, *nudged]], 0.06)
-        again = self._seen_again(shown, left, vacated)
+        again = self._seen_again(shown, left, vacated, list(nudged))
         known = [box for index, box in shown.items() if index in again or self._items[index].name.sure]
         extents = np.vstack([_stacked(known), self._found[list(again.values())]])
         revealed = covered(shape, extents, 0.04) & vacated & self._fresh
@@ -126,7 +126,7 @@ class Accountant:
                     nudged[index] = nudge
         return nudged
 
-    def _seen_again(self, shown: dict[int, Array], left: list[int], vacated: Array) -> dict[int, int]:
+    def _seen_again(self, shown: dict[int, Array], left: list[int], vacated: Array, slid: list[int]) -> dict[int, int]:
         """The detection of each object that stayed. One that a neighbour no longer hides has a larger box."""
         indices, xyxy = list(shown), _stacked(list(shown.values()))
         overlap, inside = boxes.iou(xyxy, self._found), boxes.share_inside(xyxy, self._found)
@@ -136,6 +136,7 @@ class Accountant:
             np.array([share_of(mask, box) for box in self._found]) for mask in (self._fresh, self._fresh & ~vacated)
         )
         fits = (overlap >= _SAME_BOX) & (agrees | (fresh < 0.5))
+        fits |= (overlap >= _VERY_BOX) & np.isin(indices, slid)[:, None]  # its pixels have changed, but it was followed
         fits |= agrees & (inside > 0.7) & (unaccounted < 0.1) & (fresh < 0.85)
         fits &= overlap >= boxes.iou(self._old[left], self._found).max(axis=0, initial=0) - 0.3 * agrees
         pairs = boxes.pair_up(fits * (overlap + 0.3 * agrees + 0.2 * self._confidence), 1e-6)

@@ -17,6 +17,7 @@ _SOME_PRINT, _SAME_PRINT = 0.24, 0.42  # of that, from print: a card in a produc
 _PLAINLY_THE_SAME = 0.9
 _HOPELESS_COLOUR = -0.25
 _CLEAR_LEAD = 0.15
+_STACKED = 0.7  # IoU
 _SHOWS_IN = 0.35  # of one object's print, in a new object that may be two
 _LIES_ON = 0.13  # how much more of one object's print shows on another than did before
 
@@ -35,7 +36,9 @@ def identify(departures: Sequence[Departure], arrivals: Sequence[Item], observer
         missing = departures[other]
         for new, old in pairs.items():
             is_same_product = missing.item.name.sure and missing.item.name.sure == departures[old].item.name.sure
-            is_rival = scores[new, other] > scores[new, old] - _CLEAR_LEAD and not is_same_product
+            # Which of two identical packs has moved does not matter, unless one may now lie on the other.
+            may_be_stacked = boxes.iou(arrivals[new].xyxy[None], departures[old].item.xyxy[None])[0, 0] > _STACKED
+            is_rival = scores[new, other] > scores[new, old] - _CLEAR_LEAD and (may_be_stacked or not is_same_product)
             if is_rival or _lies_on(missing, departures[old], arrivals[new], observer):
                 unsure[other] = new
         for new in set(range(len(arrivals))) - pairs.keys():

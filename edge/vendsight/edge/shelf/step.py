@@ -59,7 +59,7 @@ def step(
             origin, departure = departures[identities.pairs[index]]
             (item,) = judged([departure.item.seen_again(seen)], observer, assortment)
             changes.append(Change("moved", camera, item.xyxy, item, from_camera=origin))
-            if departure.has_not_stirred or (origin == camera and _was_part_of(departure, seen, surveys[camera])):
+            if departure.has_not_stirred or (origin == camera and _is_another(departure, seen, surveys[camera])):
                 changes.append(Change("unexplained", origin, departure.item.xyxy, doubt=pb.DOUBT_UNKNOWN_OBJECT))
         elif seen.name.best in unseen and _has_come_into_view(seen, surveys[camera], observer):
             unseen.remove(seen.name.best)
@@ -101,12 +101,13 @@ def step(
     return Step(shelves, after, [_unless_counted_twice(change, changes) for change in changes], moved)
 
 
-def _was_part_of(departure: Departure, item: Item, survey: Survey) -> bool:
-    """Whether it has not moved at all, and its old box, which it no longer fills, held more than one thing."""
+def _is_another(departure: Departure, item: Item, survey: Survey) -> bool:
+    """Whether it has not moved at all. It lay unnoticed beside what has left, or the old box held both."""
     old, new = departure.item.xyxy, item.xyxy
-    kept = boxes.area(new) / boxes.area(old) if boxes.share_inside(new[None], old[None]) > 0.85 else 1
-    has_shrunk = (kept < 0.85 and item.id in survey.unmoved) or (kept < 0.6 and departure.is_uncovered)
-    return bool(has_shrunk) and not departure.item.hidden
+    inside = boxes.share_inside(new[None], old[None])[0, 0]
+    kept = boxes.area(new) / boxes.area(old) if inside > 0.85 else 1
+    has_lain_there = item.id in survey.unmoved and (kept < 0.85 or (inside < 0.5 and departure.is_uncovered))
+    return bool(has_lain_there or (kept < 0.6 and departure.is_uncovered)) and not departure.item.hidden
 
 
 def _holds_another_change(departure: Departure, survey: Survey) -> bool:
@@ -117,7 +118,7 @@ def _holds_another_change(departure: Departure, survey: Survey) -> bool:
 
 def _lies_under_an_arrival(departure: Departure, survey: Survey) -> bool:
     arrived = boxes_of([item for item in survey.arrivals if item.id not in survey.unmoved])
-    return bool((boxes.share_inside(departure.item.xyxy[None], arrived) > 0.85).any())
+    return bool((boxes.share_inside(departure.item.xyxy[None], arrived) > _ONE_THING).any())
 
 
 def _has_come_into_view(item: Item, survey: Survey, observer: Observer) -> bool:

@@ -24,6 +24,7 @@ from vendsight.edge.shelf.pixels.masks import closed, covered, middle_of, share_
 from vendsight.edge.shelf.places import OTHER_PRINT, print_correlation
 
 _TOUCHED = 0.02  # of a box's middle, changed
+_OLD_PRINT = 0.7  # correlation
 _SHOWED = 0.35  # of a box's core: unchanged, and not shelf
 
 
@@ -96,7 +97,8 @@ class _Surveyor:
             for index, place in zip(account.left, left, strict=True)
         ]
         bare = pictures.bare.updated(pictures.now.image, clear)
-        vanished, unmoved = list(self._to_frame(account.vanished)), {i.id for i in arrivals if self._has_shown(i)}
+        vanished = list(self._to_frame(account.vanished))
+        unmoved = {item.id for item in arrivals if self._has_shown(item) or self._has_its_print(item)}
         return Survey(self.frame, self.look.found, bare, stayed, departures, arrivals, vanished, unmoved)
 
     def _arrival(self, xyxy: Array, row: int | None, others_xyxy: Array) -> Item:
@@ -138,6 +140,11 @@ class _Surveyor:
     def _has_shown(self, item: Item) -> bool:
         core = self._to_map(boxes.grow(item.xyxy, -0.2))
         return share_of(self.pictures.things_now & ~self.pictures.changed, core) >= _SHOWED
+
+    def _has_its_print(self, item: Item) -> bool:
+        """A pale pack can pass for shelf in every pixel, but the print in its place is not new."""
+        core = self._to_map(boxes.grow(item.xyxy, -0.2))
+        return print_correlation(core, middle_of(core), self.pictures) >= _OLD_PRINT
 
     def _staying(self, but: int = -1) -> Array:
         shown = [xyxy for i, xyxy in self.account.staying.items() if i != but and not self.shelf.items[i].hidden]
