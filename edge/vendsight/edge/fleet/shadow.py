@@ -1,78 +1,62 @@
 """A newcomer beside the incumbent on the cabinet's own scenes, for the server to judge."""
 
-import threading
 import time
-from collections import deque
+from collections import Counter
 
 import numpy as np
 
 from vendsight.core import boxes
-from vendsight.core.arrays import Image
+from vendsight.core.arrays import Array, Image
 from vendsight.core.detections import Detections
 from vendsight.core.detector import Detector
-from vendsight.core.images import size_of
-from vendsight.edge.shelf.keeper import Update
+from vendsight.edge.fleet.exhibits import SAME_OBJECT, Exhibit, RecentScenes
 from vendsight.edge.shelf.observer import FAINT
 from vendsight.protos.v1.device_pb2 import Comparison
 
-_SCENES = 24
-_CONFIDENT = 0.9
-_SAME_OBJECT = 0.3  # IoU
 _LEAST_TURNS, _MOST_TURNS = 4, 60
 _NO_SLOWER = 1.2
-
-
-class RecentScenes:
-    """In memory only, at the detector's scale, so that a comparison need not wait for customers."""
-
-    def __init__(self) -> None:
-        self._scenes: deque[tuple[int, Image]] = deque(maxlen=_SCENES)
-        self._lock, self._count = threading.Lock(), 0
-
-    def follow(self, update: Update) -> None:
-        for scene in update.scenes.values():
-            self.add(update.serving.detector.letterbox(size_of(scene.frame.image)).shrink(scene.frame.image))
-
-    def add(self, image: Image) -> None:
-        with self._lock:
-            self._count += 1
-            self._scenes.append((self._count, image))
-
-    def after(self, number: int) -> list[tuple[int, Image]]:
-        with self._lock:
-            return [scene for scene in self._scenes if scene[0] > number]
+_MOST_OBJECTS = 5000
 
 
 class Shadow:
+    """Neither version is taken for the truth. Both are held against what the cabinet knows."""
+
     def __init__(self, incumbent: Detector, newcomer: Detector, version: int) -> None:
         self._detectors, self._last = (incumbent, newcomer), 0
         self.comparison = Comparison(version=version)
+        # By id, so that one object counts once however long it lies there: its name, and whether each version gives it.
+        self._objects: dict[str, tuple[str, bool, bool]] = {}
 
     def catch_up(self, scenes: RecentScenes) -> None:
         """Replaces `comparison` whole, so that a heartbeat never reads half of one."""
         result = Comparison.FromString(self.comparison.SerializeToString())
-        for number, image in scenes.after(self._last):
+        for number, exhibit in scenes.after(self._last):
             self._last = number
             if not result.scenes:
-                result.incumbent_ms, result.newcomer_ms = self._milliseconds(image)
-            self._tally(result, *(_beside_cameras(detector, image)[0] for detector in self._detectors))
+                result.incumbent_ms, result.newcomer_ms = self._milliseconds(exhibit.image)
+            self._tally(result, exhibit)
+        result.ClearField("confident")
+        result.ClearField("lost")
+        result.confident.update(Counter(name for name, old, _ in self._objects.values() if old))
+        result.lost.update(Counter(name for name, old, new in self._objects.values() if old and not new))
+        result.gained = sum(new and not old for _, old, new in self._objects.values())
         self.comparison = result
 
-    def _tally(self, result: Comparison, glimpsed: Detections, proposed: Detections) -> None:
-        old, new = glimpsed.above(self._detectors[0].thresholds), proposed.above(self._detectors[1].thresholds)
-        old_names, new_names = (np.array(detector.names) for detector in self._detectors)
+    def _tally(self, result: Comparison, exhibit: Exhibit) -> None:
+        incumbent, newcomer = self._detectors
+        glimpsed, proposed = (_beside_cameras(detector, exhibit.image)[0] for detector in self._detectors)
+        old, new = glimpsed.above(incumbent.thresholds), proposed.above(newcomer.thresholds)
+        real = exhibit.count_real(new, glimpsed.xyxy)
         result.scenes += 1
-        result.incumbent_detections += len(old)
+        result.incumbent_detections += exhibit.count_real(old, proposed.xyxy)
         result.newcomer_detections += len(new)
-        result.glimpsed += len(boxes.pair_up(boxes.iou(glimpsed.xyxy, new.xyxy), _SAME_OBJECT))
+        result.real += real
         # A product that the incumbent never knew was bound to be taken for another.
-        agrees = (old_names[old.class_id][:, None] == new_names[new.class_id]) | ~np.isin(new_names, old_names)[
-            new.class_id
-        ]
-        kept = (agrees & (boxes.iou(old.xyxy, new.xyxy) > _SAME_OBJECT)).any(axis=1)
-        for row in np.flatnonzero((old.confidence >= _CONFIDENT) & np.isin(old_names, new_names)[old.class_id]):
-            result.confident[str(old_names[old.class_id[row]])] += 1
-            result.lost[str(old_names[old.class_id[row]])] += int(not kept[row])
+        unheard_of = [name for name in newcomer.names if name not in incumbent.names]
+        for key, name, xyxy in exhibit.trusted(real):
+            if name in newcomer.names and (key in self._objects or len(self._objects) < _MOST_OBJECTS):
+                gives = _finds(incumbent, old, xyxy, [name]), _finds(newcomer, new, xyxy, [name, *unheard_of])
+                self._objects[key] = name, *gives
 
     def _milliseconds(self, image: Image) -> list[float]:
         """Each one's best turn. A busy box only ever adds time, so a newcomer that seems slower gets more turns."""
@@ -82,6 +66,11 @@ class Shadow:
             if turn >= _LEAST_TURNS and best[1] < _NO_SLOWER * best[0]:
                 break
         return (1000 * best).tolist()
+
+
+def _finds(detector: Detector, found: Detections, xyxy: Array, names: list[str]) -> bool:
+    there = found.class_id[boxes.iou(xyxy[None], found.xyxy)[0] >= SAME_OBJECT]
+    return any(detector.names[class_id] in names for class_id in there)
 
 
 def _beside_cameras(detector: Detector, image: Image) -> tuple[Detections, float]:

@@ -17,7 +17,8 @@ from vendsight.core.releases import newest_key, open_release
 from vendsight.edge.config import EdgeSettings
 from vendsight.edge.current import Current, Serving
 from vendsight.edge.fleet.downloads import Download, fetch_bundle
-from vendsight.edge.fleet.shadow import RecentScenes, Shadow
+from vendsight.edge.fleet.exhibits import RecentScenes
+from vendsight.edge.fleet.shadow import Shadow
 from vendsight.edge.fleet.store import BundleStore, Installed, Suspect
 from vendsight.edge.shelf.keeper import Keeper
 from vendsight.edge.storage.disk import Disk

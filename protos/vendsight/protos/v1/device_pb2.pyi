@@ -624,18 +624,22 @@ class Comparison(_message.Message):
     NEWCOMER_DETECTIONS_FIELD_NUMBER: _builtins.int
     CONFIDENT_FIELD_NUMBER: _builtins.int
     LOST_FIELD_NUMBER: _builtins.int
-    GLIMPSED_FIELD_NUMBER: _builtins.int
+    REAL_FIELD_NUMBER: _builtins.int
+    GAINED_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     scenes: _builtins.int
     incumbent_ms: _builtins.float
     newcomer_ms: _builtins.float
     incumbent_detections: _builtins.int
+    """Only those that are of something real, as `real` counts them."""
     newcomer_detections: _builtins.int
-    glimpsed: _builtins.int
-    """Of the newcomer's detections, those where the incumbent too saw an object, however faintly."""
+    real: _builtins.int
+    """Of the newcomer's detections, those that are each of a remembered object, or of something else on the shelf."""
+    gained: _builtins.int
+    """Objects of known name that only the newcomer finds."""
     @_builtins.property
     def confident(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
-        """By class name: what the incumbent saw confidently, and how much of that the newcomer lost or renamed."""
+        """By class name: objects of known name that the incumbent finds, and those of them that the newcomer does not."""
 
     @_builtins.property
     def lost(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]: ...
@@ -650,11 +654,12 @@ class Comparison(_message.Message):
         newcomer_detections: _builtins.int = ...,
         confident: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         lost: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
-        glimpsed: _builtins.int = ...,
+        real: _builtins.int = ...,
+        gained: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["confident", b"confident", "glimpsed", b"glimpsed", "incumbent_detections", b"incumbent_detections", "incumbent_ms", b"incumbent_ms", "lost", b"lost", "newcomer_detections", b"newcomer_detections", "newcomer_ms", b"newcomer_ms", "scenes", b"scenes", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["confident", b"confident", "gained", b"gained", "incumbent_detections", b"incumbent_detections", "incumbent_ms", b"incumbent_ms", "lost", b"lost", "newcomer_detections", b"newcomer_detections", "newcomer_ms", b"newcomer_ms", "real", b"real", "scenes", b"scenes", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

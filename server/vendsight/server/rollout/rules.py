@@ -84,14 +84,15 @@ def _harm_in(reports: Sequence[Comparison], rules: RolloutSettings) -> str:
     )
     if before >= _LEAST_COUNT and after < _COLLAPSE * before:
         return f"Detections collapsed from {before} to {after} on the same scenes"
-    # A version that is sure of what the incumbent only glimpsed has learnt, and does not see things.
-    if before and after > _SURGE * max(before, sum(report.glimpsed for report in reports)) + _LEAST_COUNT:
+    # A version that sees real things to which the incumbent is blind has learnt.
+    if before and after > _SURGE * max(before, sum(report.real for report in reports)) + _LEAST_COUNT:
         return f"Detections surged from {before} to {after} on the same scenes"
-    if lost.total() >= _LEAST_COUNT and lost.total() > _LOST_OVERALL * confident.total():
-        return f"It loses or renames {lost.total()} of {confident.total()} products that the incumbent sees confidently"
+    net = lost.total() - sum(report.gained for report in reports)
+    if net >= _LEAST_COUNT and net > _LOST_OVERALL * confident.total():
+        return f"It loses or renames {lost.total()} of {confident.total()} known products that the incumbent finds"
     for name, count in lost.most_common():
         if count >= _LEAST_COUNT and count > _LOST_OF_A_CLASS * confident[name]:
-            return f"It loses or renames {name} in {count} of {confident[name]} confident sightings"
+            return f"It loses or renames {name} in {count} of the {confident[name]} places where it is known to be"
     slower = [
         r
         for r in reports
