@@ -1,15 +1,13 @@
 import re
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
-from support.commands import as_json, in_background, vendsight
+from support.commands import in_background
 from support.fleet import serves, wait_until
-from support.shelves import CHILLI, WAFO, photograph, shelf
+from support.shelves import photograph, shelf, with_stranger
 from vendsight.cli.demo.products import NAMES
 from vendsight.cli.simulation import reviewer
-from vendsight.core.images import write_jpeg
 from vendsight.protos.v1 import operator_pb2 as pb
 from vendsight.protos.v1 import sample_pb2
 from vendsight.trainer.datasets.reader import read_dataset
@@ -118,30 +116,6 @@ def test_the_teacher_labels_rightly_and_never_teaches_a_stranger(make_site, draw
     assert all(
         stored.suggestion.leaning == sample_pb2.LABEL_KIND_PRODUCT for stored in samples if stored.sample.frame >= 100
     )
-
-
-def with_stranger(slot):
-    """A pack in a brand's design, in colours that no registered product has."""
-    image, bare = shelf(*[None] * slot, CHILLI), shelf()
-    return np.where((image != bare).any(axis=2, keepdims=True), image[..., [2, 0, 1]], bare)
-
-
-def test_a_product_added_from_photographs_is_learnt_and_old_ids_stay(make_site, drawn, tmp_path):
-    site = make_site(rounds={"steps": 120, "deep": False})
-    site.operator.publish(drawn.bundle, drawn.data)
-    wait_until(serves(agent := site.agent(), 1))
-    agent.process(photograph(shelf(CHILLI, WAFO), 0))  # for the canary to compare
-    for number in range(10):
-        write_jpeg(tmp_path / f"{number}.jpg", np.roll(with_stranger(number % 6), number, axis=1))
-    home = ("--home", site.settings.home)
-    assert as_json("products", "add", "Crunch berry", tmp_path, "--sku", "B-1", *home)["id"] == 10
-    site.trainer()
-    assert "Learnt Crunch berry" in vendsight("rounds", "start", "--wait", *home).stdout
-    wait_until(serves(agent, 2))
-    detector = agent.serving.detector
-    assert detector.names == [*NAMES, "Crunch berry"]
-    assert detector(with_stranger(4)).class_id.tolist() == [9]
-    assert sorted(detector(shelf(CHILLI, WAFO)).class_id.tolist()) == [NAMES.index(CHILLI), NAMES.index(WAFO)]
 
 
 def test_two_replicas_open_one_round_and_another_trainer_finishes_a_killed_ones(make_site, drawn, postgres, bucket):

@@ -50,3 +50,9 @@ def sample(name=CHILLI, **fields):
     shape = {"frame_width": 640, "frame_height": 416, "crop": to_box([45, 25, 175, 195]), "detection": detection}
     jpeg = encode_jpeg(np.full((51, 39, 3), 128, np.uint8))
     return Sample(**{"id": uuid.uuid4().hex, "jpeg": jpeg, **shape, **fields})
+
+
+def with_stranger(slot):
+    """A pack in a brand's design, in colours that no registered product has."""
+    image, bare = shelf(*[None] * slot, CHILLI), shelf()
+    return np.where((image != bare).any(axis=2, keepdims=True), image[..., [2, 0, 1]], bare)

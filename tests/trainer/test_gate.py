@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from vendsight.protos.v1 import sample_pb2 as pb
 from vendsight.trainer.evaluation.scoring import Evaluation
 from vendsight.trainer.rounds.evidence import Marks, Record
-from vendsight.trainer.rounds.gate import clearly_above, deep_wins, judge
+from vendsight.trainer.rounds.gate import clearly_above, deep_wins, judge, unlearnt
 from vendsight.trainer.teacher.answers import suggest
 from vendsight.trainer.teacher.cutoffs import calibrate, tighten
 from vendsight.trainer.teacher.likeness import Gallery, Looks
@@ -22,8 +22,8 @@ def marks(quality=0.6, map50_95=0.9, false=0.1, exact=0.7, found=0.9, groups=10)
     return Marks(Evaluation(map50_95, 1, exact, 1, []), flat + quality, flat + false, flat + exact, shares)
 
 
-OLD = Record(marks(), marks(), marks(), np.ones(10))
-BETTER = Record(marks(), marks(0.8 + WOBBLE), marks(0.8 + WOBBLE), np.ones(10))
+OLD = Record(marks(), marks(), marks(), {}, np.ones(10))
+BETTER = Record(marks(), marks(0.8 + WOBBLE), marks(0.8 + WOBBLE), {}, np.ones(10))
 
 
 @pytest.mark.parametrize(
@@ -51,13 +51,18 @@ def test_the_base_is_measured_against_the_published_version_so_losses_cannot_add
     assert not judge(replace(BETTER, base=marks(map50_95=0.885)), drifted, OLD.base, 30).passed
 
 
-def test_a_new_product_must_be_found_and_needs_no_other_gain():
+def test_a_new_product_needs_no_other_gain_and_each_is_judged_alone():
     assert judge(OLD, OLD, OLD.base, 0, ["a"]).passed
-    assert "no picture of c" in judge(OLD, OLD, OLD.base, 0, ["c"]).reason
+    record = replace(OLD, photographed={"b": np.array([1.0, 0]), "d": np.ones(4)})
+    assert unlearnt(record, "abcd") == {
+        "b": "it finds 50% of its held-out pictures",
+        "c": "no picture of it is held out",
+    }
 
 
-def test_a_deep_round_must_win_clearly():
-    assert deep_wins(BETTER, OLD) and not deep_wins(Record(marks(), marks(0.61), marks(0.61), np.ones(1)), OLD)
+def test_the_better_of_the_head_and_the_deep_candidate_is_taken_however_few_the_answers():
+    few = replace(OLD, reviewed=marks(0.7 + np.array([0.3, -0.2, 0.3, -0.2]), groups=4))
+    assert deep_wins(few, replace(OLD, reviewed=marks(groups=4))) and not deep_wins(OLD, OLD)
 
 
 def test_noise_is_seldom_taken_for_a_gain():

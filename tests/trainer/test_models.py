@@ -67,7 +67,7 @@ def test_every_architecture_is_tuned_grown_exported_and_matches_torch(arch, batc
 
 def test_growing_past_64_classes_keeps_every_old_answer():
     network, image = Network(named("yolo11-n"), NAMES).eval(), torch.from_numpy(shelf(CHILLI))[None]
-    larger = checkpoint.grown(network, NAMES + [str(number) for number in range(100)]).eval()
+    larger = checkpoint.with_classes(network, NAMES + [str(number) for number in range(100)]).eval()
     assert torch.allclose(larger(image).logits[..., :9], network(image).logits, atol=1e-5)
 
 

@@ -1,7 +1,9 @@
 """The recogniser, certainty, and honest validation."""
 
 import shutil
+from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 
@@ -19,7 +21,7 @@ from vendsight.trainer.evaluation.matching import Outcome
 from vendsight.trainer.models import mobile
 from vendsight.trainer.models.hub import hub_file
 from vendsight.trainer.recognition.calibration import detector_confidence
-from vendsight.trainer.recognition.naming import Naming
+from vendsight.trainer.recognition.pictures import with_pictures
 from vendsight.trainer.recognition.views import View
 from vendsight.trainer.scenes.scene import Scene
 
@@ -46,11 +48,35 @@ def test_the_recogniser_names_look_alikes_any_way_round_and_says_none_of_these(r
     assert named(recogniser, view_of(UNSEEN).crop)[1] < bar and bundle.manifest.format_version == 2
 
 
-def test_a_view_added_to_the_gallery_names_its_product_with_no_training(recognising):
+def test_views_added_to_the_gallery_name_their_product_and_a_new_edition_replaces_them(recognising, tmp_path):
     bundle = Bundle.open(recognising)
-    grown = Recogniser(Recogniser.load(bundle).encoder, Naming.inherit(bundle, [view_of(UNSEEN)]).gallery)
-    best, score = named(grown, view_of(UNSEEN).crop)
-    assert best == UNSEEN and score >= bundle.manifest.certainty.likeness
+    before, bar = len(Recogniser.load(bundle).gallery.names), bundle.manifest.certainty.likeness
+    for edition, count in ((1, 3), (2, 2)):
+        naming, needs = with_pictures(bundle, {UNSEEN: edition}, lambda name, count=count: [view_of(name)] * count)
+        (folder := tmp_path / str(edition)).mkdir()
+        bundle = Bundle(folder, naming.write(folder, bundle.manifest, 0.5))
+        recogniser = Recogniser.load(bundle)
+        best, score = named(recogniser, view_of(UNSEEN).crop)
+        assert (best, needs, len(recogniser.gallery.names)) == (UNSEEN, {UNSEEN: ""}, before + count) and score >= bar
+
+
+def test_useless_pictures_stay_out_of_the_gallery(recognising):
+    def spoilt(change):
+        view = view_of(UNSEEN)
+        return [replace(view, crop=replace(view.crop, image=change(view.crop.image)))] * 3
+
+    sets = {
+        "dark": spoilt(lambda image: image // 40),
+        "blurred": spoilt(lambda image: cv2.GaussianBlur(image, (0, 0), 20)),
+        "grain": spoilt(lambda image: np.random.default_rng(0).integers(256, size=image.shape, dtype=np.uint8)),
+        "mixed": [view_of(name) for name in (LIME, WAFO, POP)],
+    }
+    bundle = Bundle.open(recognising)
+    naming, needs = with_pictures(
+        bundle, dict.fromkeys(sets, 1), lambda name: [replace(v, name=name) for v in sets[name]]
+    )
+    assert all(needs[name].startswith("other photographs") and not naming.pictured[name].views for name in sets), needs
+    assert set(naming.gallery.names) == Recogniser.load(bundle).names
 
 
 @pytest.mark.parametrize("dimmed", ["the lamp", "only the shelf"])

@@ -56,6 +56,17 @@ class Certainty(BaseModel):
     lead: float = 0.2  # over the next product
 
 
+class Pictured(BaseModel):
+    """What a version has made of the operator's pictures of one product. Their edition rises whenever they change."""
+
+    model_config = ConfigDict(frozen=True)
+
+    viewed: int = 0  # the edition that was last looked at
+    views: int = 0  # how many of them were of use: the product's last views in the gallery
+    tried: int = 0  # the edition that the detector last trained on
+    learnt: int = 0  # and the last that it learnt
+
+
 class Manifest(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -70,6 +81,7 @@ class Manifest(BaseModel):
     certainty: Certainty = Certainty()
     light: tuple[Levels, Levels] | None = None  # of the training pictures' darkest places, and of their shelf
     weak_classes: list[str] = []  # weakest first
+    pictured: dict[str, Pictured] = {}  # by class name, which need not be among `names`
     parent: str | None = None  # SHA-256 of the manifest that this one was tuned from
     metrics: dict[str, float] = {}
     class_scores: dict[str, float] = {}  # AP50-95, on base validation where it shows the class
@@ -91,6 +103,9 @@ class Manifest(BaseModel):
     def stride(self) -> int:
         """The input's sides are multiples of this."""
         return max(self.strides)
+
+    def pictures_of(self, name: str) -> Pictured:
+        return self.pictured.get(name, Pictured())
 
     def output_shapes(self, input_wh: tuple[int, int]) -> list[tuple[int, ...]]:
         grids = [(1, input_wh[1] // stride, input_wh[0] // stride) for stride in self.strides]

@@ -15,6 +15,7 @@ class Entry(BaseModel):
     id: int = 0
     sku: str = ""
     retired: bool = False
+    sells_through: bool = False
 
 
 class Catalogue(BaseModel):
@@ -24,7 +25,7 @@ class Catalogue(BaseModel):
 
     @classmethod
     def from_wire(cls, state: SyncResponse) -> "Catalogue":
-        entries = {p.class_name: Entry(name=p.name, id=p.id, sku=p.sku, retired=p.retired) for p in state.products}
+        entries = {p.class_name: Entry.model_validate(p, from_attributes=True) for p in state.products}
         return cls(by_class=entries, assortment=list(state.assortment))
 
     def __getitem__(self, class_name: str) -> Entry:
@@ -40,9 +41,13 @@ class Catalogue(BaseModel):
             result[classes.get(text, text)] += count
         return result
 
+    def stocks(self, class_name: str) -> bool:
+        """Whether it may be put in."""
+        return self.sells(class_name) and not self[class_name].retired
+
     def sells(self, class_name: str) -> bool:
-        is_stocked = not self.assortment or class_name in self.assortment
-        return is_stocked and not self[class_name].retired and not self.is_lost
+        entry, is_listed = self[class_name], not self.assortment or class_name in self.assortment
+        return is_listed and (entry.sells_through or not entry.retired) and not self.is_lost
 
     def line(self, class_name: str, **counts: int) -> Line:
         entry = self[class_name]

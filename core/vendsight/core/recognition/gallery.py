@@ -1,7 +1,7 @@
 """Each product's known views. Adding one takes no training."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +32,12 @@ class Gallery:
         """Not compressed, so that an update sends only the views that are new."""
         palettes = {key: values.astype(np.float16) for key, values in vars(self.palettes).items()}
         np.savez(path, centre=self.centre, axes=self.axes, names=self.names, **vars(self.patches), **palettes)
+
+    def only(self, rows: Array) -> "Gallery":
+        return replace(self, names=self.names[rows], patches=self.patches[rows], palettes=self.palettes[rows])
+
+    def likeness_of_view(self, row: int) -> Array:
+        return self.likeness(self.patches[np.array(row)][np.array(0)], self.palettes[np.array(row)])
 
     def likeness(self, patches: Patches, palette: Palette) -> Array:
         """To every view. One whose colours rule it out gets the least that any patches scored."""

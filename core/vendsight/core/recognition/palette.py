@@ -52,6 +52,9 @@ class Palette:
     def stack(cls, palettes: Sequence["Palette"]) -> "Palette":
         return cls(*(np.vstack([vars(each)[key] for each in palettes]) for key in ("own", "around", "smooth")))
 
+    def __getitem__(self, which: Array) -> "Palette":
+        return Palette(self.own[which], self.around[which], self.smooth[which])
+
     def likeness(self, stack: "Palette") -> Array:
         """To each of a stack. It rises with shared colours, and falls steeply with any that only one has."""
         missing = np.maximum(stack.own - _PRESENT * self.around, 0).sum(axis=1)

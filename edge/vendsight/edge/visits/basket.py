@@ -92,7 +92,7 @@ def _doubt(
         return pb.DOUBT_LOOK_ALIKE if name.is_look_alike(certainty) else pb.DOUBT_UNCERTAIN_PRODUCT
     if change.kind == "come" and is_sale:
         return pb.DOUBT_ADDED_IN_SALE
-    if (change.kind == "come" or is_sale) and not catalogue.sells(name.sure):
+    if (change.kind == "come" and not catalogue.stocks(name.sure)) or (is_sale and not catalogue.sells(name.sure)):
         return pb.DOUBT_OUTSIDE_ASSORTMENT
     return change.doubt
 

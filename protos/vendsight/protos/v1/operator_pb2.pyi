@@ -1061,6 +1061,80 @@ class AddProductResponse(_message.Message):
 Global___AddProductResponse: _TypeAlias = AddProductResponse  # noqa: Y015
 
 @_typing.final
+class ImportedProduct(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    SKU_FIELD_NUMBER: _builtins.int
+    PHOTOS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    sku: _builtins.str
+    """If empty, a SKU that it has is kept."""
+    @_builtins.property
+    def photos(self) -> _containers.RepeatedCompositeFieldContainer[_blob_pb2.BaseImage]:
+        """As in AddProductRequest, but there may be none."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        sku: _builtins.str = ...,
+        photos: _abc.Iterable[_blob_pb2.BaseImage] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "photos", b"photos", "sku", b"sku"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ImportedProduct: _TypeAlias = ImportedProduct  # noqa: Y015
+
+@_typing.final
+class ImportProductsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PRODUCTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def products(self) -> _containers.RepeatedCompositeFieldContainer[Global___ImportedProduct]: ...
+    def __init__(
+        self,
+        *,
+        products: _abc.Iterable[Global___ImportedProduct] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["products", b"products"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ImportProductsRequest: _TypeAlias = ImportProductsRequest  # noqa: Y015
+
+@_typing.final
+class ImportProductsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ADDED_FIELD_NUMBER: _builtins.int
+    CHANGED_FIELD_NUMBER: _builtins.int
+    UNCHANGED_FIELD_NUMBER: _builtins.int
+    added: _builtins.int
+    changed: _builtins.int
+    unchanged: _builtins.int
+    def __init__(
+        self,
+        *,
+        added: _builtins.int = ...,
+        changed: _builtins.int = ...,
+        unchanged: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "changed", b"changed", "unchanged", b"unchanged"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ImportProductsResponse: _TypeAlias = ImportProductsResponse  # noqa: Y015
+
+@_typing.final
 class UpdateProductRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1069,11 +1143,17 @@ class UpdateProductRequest(_message.Message):
     SKU_FIELD_NUMBER: _builtins.int
     RETIRED_FIELD_NUMBER: _builtins.int
     PHOTOS_FIELD_NUMBER: _builtins.int
+    SELLS_THROUGH_FIELD_NUMBER: _builtins.int
+    REPLACE_PHOTOS_FIELD_NUMBER: _builtins.int
     product: _builtins.str
     """Its name, SKU or class name."""
     name: _builtins.str
     sku: _builtins.str
     retired: _builtins.bool
+    sells_through: _builtins.bool
+    """With `retired`."""
+    replace_photos: _builtins.bool
+    """`photos` take the place of the earlier ones."""
     @_builtins.property
     def photos(self) -> _containers.RepeatedCompositeFieldContainer[_blob_pb2.BaseImage]:
         """More photographs."""
@@ -1086,10 +1166,12 @@ class UpdateProductRequest(_message.Message):
         sku: _builtins.str | None = ...,
         retired: _builtins.bool | None = ...,
         photos: _abc.Iterable[_blob_pb2.BaseImage] | None = ...,
+        sells_through: _builtins.bool = ...,
+        replace_photos: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "_retired", b"_retired", "_sku", b"_sku", "name", b"name", "retired", b"retired", "sku", b"sku"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "_retired", b"_retired", "_sku", b"_sku", "name", b"name", "photos", b"photos", "product", b"product", "retired", b"retired", "sku", b"sku"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "_retired", b"_retired", "_sku", b"_sku", "name", b"name", "photos", b"photos", "product", b"product", "replace_photos", b"replace_photos", "retired", b"retired", "sells_through", b"sells_through", "sku", b"sku"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
     _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015

@@ -180,6 +180,11 @@ class OperatorServiceStub(object):
                 request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.AddProductRequest.SerializeToString,
                 response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.AddProductResponse.FromString,
                 _registered_method=True)
+        self.ImportProducts = channel.unary_unary(
+                '/vendsight.protos.v1.OperatorService/ImportProducts',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ImportProductsRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ImportProductsResponse.FromString,
+                _registered_method=True)
         self.UpdateProduct = channel.unary_unary(
                 '/vendsight.protos.v1.OperatorService/UpdateProduct',
                 request_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.UpdateProductRequest.SerializeToString,
@@ -406,7 +411,14 @@ class OperatorServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def AddProduct(self, request, context):
-        """Adds a product for the next round to learn. FAILED_PRECONDITION if its name or SKU is taken.
+        """Adds a product, which the recogniser learns at once and the next round after it. FAILED_PRECONDITION if its name or SKU is taken.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ImportProducts(self, request, context):
+        """Adds or updates at most 5,000 products, all or none. Each is known by its SKU, or else its name. Safe to repeat.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -588,6 +600,11 @@ def add_OperatorServiceServicer_to_server(servicer, server):
                     servicer.AddProduct,
                     request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.AddProductRequest.FromString,
                     response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.AddProductResponse.SerializeToString,
+            ),
+            'ImportProducts': grpc.unary_unary_rpc_method_handler(
+                    servicer.ImportProducts,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ImportProductsRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_operator__pb2.ImportProductsResponse.SerializeToString,
             ),
             'UpdateProduct': grpc.unary_unary_rpc_method_handler(
                     servicer.UpdateProduct,
@@ -1394,6 +1411,33 @@ class OperatorService(object):
             '/vendsight.protos.v1.OperatorService/AddProduct',
             vendsight_dot_protos_dot_v1_dot_operator__pb2.AddProductRequest.SerializeToString,
             vendsight_dot_protos_dot_v1_dot_operator__pb2.AddProductResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ImportProducts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.OperatorService/ImportProducts',
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.ImportProductsRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_operator__pb2.ImportProductsResponse.FromString,
             options,
             channel_credentials,
             insecure,

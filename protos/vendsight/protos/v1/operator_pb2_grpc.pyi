@@ -96,7 +96,9 @@ class OperatorServiceStub:
     ListProducts: _grpc.UnaryUnaryMultiCallable[_operator_pb2.ListProductsRequest, _operator_pb2.ListProductsResponse]
     """Lists the catalogue by id."""
     AddProduct: _grpc.UnaryUnaryMultiCallable[_operator_pb2.AddProductRequest, _operator_pb2.AddProductResponse]
-    """Adds a product for the next round to learn. FAILED_PRECONDITION if its name or SKU is taken."""
+    """Adds a product, which the recogniser learns at once and the next round after it. FAILED_PRECONDITION if its name or SKU is taken."""
+    ImportProducts: _grpc.UnaryUnaryMultiCallable[_operator_pb2.ImportProductsRequest, _operator_pb2.ImportProductsResponse]
+    """Adds or updates at most 5,000 products, all or none. Each is known by its SKU, or else its name. Safe to repeat."""
     UpdateProduct: _grpc.UnaryUnaryMultiCallable[_operator_pb2.UpdateProductRequest, _operator_pb2.UpdateProductResponse]
     """Changes the fields that are set. Devices hear of it at once, whatever version they run."""
     ListVisits: _grpc.UnaryUnaryMultiCallable[_operator_pb2.ListVisitsRequest, _operator_pb2.ListVisitsResponse]
@@ -176,7 +178,9 @@ class OperatorServiceAsyncStub(OperatorServiceStub):
     ListProducts: _aio.UnaryUnaryMultiCallable[_operator_pb2.ListProductsRequest, _operator_pb2.ListProductsResponse]  # type: ignore[assignment]
     """Lists the catalogue by id."""
     AddProduct: _aio.UnaryUnaryMultiCallable[_operator_pb2.AddProductRequest, _operator_pb2.AddProductResponse]  # type: ignore[assignment]
-    """Adds a product for the next round to learn. FAILED_PRECONDITION if its name or SKU is taken."""
+    """Adds a product, which the recogniser learns at once and the next round after it. FAILED_PRECONDITION if its name or SKU is taken."""
+    ImportProducts: _aio.UnaryUnaryMultiCallable[_operator_pb2.ImportProductsRequest, _operator_pb2.ImportProductsResponse]  # type: ignore[assignment]
+    """Adds or updates at most 5,000 products, all or none. Each is known by its SKU, or else its name. Safe to repeat."""
     UpdateProduct: _aio.UnaryUnaryMultiCallable[_operator_pb2.UpdateProductRequest, _operator_pb2.UpdateProductResponse]  # type: ignore[assignment]
     """Changes the fields that are set. Devices hear of it at once, whatever version they run."""
     ListVisits: _aio.UnaryUnaryMultiCallable[_operator_pb2.ListVisitsRequest, _operator_pb2.ListVisitsResponse]  # type: ignore[assignment]
@@ -427,7 +431,15 @@ class OperatorServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _operator_pb2.AddProductRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_operator_pb2.AddProductResponse, _abc.Awaitable[_operator_pb2.AddProductResponse]]:
-        """Adds a product for the next round to learn. FAILED_PRECONDITION if its name or SKU is taken."""
+        """Adds a product, which the recogniser learns at once and the next round after it. FAILED_PRECONDITION if its name or SKU is taken."""
+
+    @_abc_1.abstractmethod
+    def ImportProducts(
+        self,
+        request: _operator_pb2.ImportProductsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_operator_pb2.ImportProductsResponse, _abc.Awaitable[_operator_pb2.ImportProductsResponse]]:
+        """Adds or updates at most 5,000 products, all or none. Each is known by its SKU, or else its name. Safe to repeat."""
 
     @_abc_1.abstractmethod
     def UpdateProduct(

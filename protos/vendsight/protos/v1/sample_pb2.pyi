@@ -337,6 +337,9 @@ class Product(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     SKU_FIELD_NUMBER: _builtins.int
     RETIRED_FIELD_NUMBER: _builtins.int
+    SELLS_THROUGH_FIELD_NUMBER: _builtins.int
+    READY_FIELD_NUMBER: _builtins.int
+    NEEDS_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     """Never changes, and is never used again."""
     class_name: _builtins.str
@@ -347,6 +350,12 @@ class Product(_message.Message):
     """The operator's own code."""
     retired: _builtins.bool
     """No longer sold. Models still know it, so that it is not charged as its look-alike."""
+    sells_through: _builtins.bool
+    """Though it is retired, what is left in the cabinets is still charged."""
+    ready: _builtins.bool
+    """Whether the fleet's version can name it. Only in ListProducts, as is `needs`."""
+    needs: _builtins.str
+    """What would make it ready, or better known; empty for nothing."""
     def __init__(
         self,
         *,
@@ -355,10 +364,13 @@ class Product(_message.Message):
         name: _builtins.str = ...,
         sku: _builtins.str = ...,
         retired: _builtins.bool = ...,
+        sells_through: _builtins.bool = ...,
+        ready: _builtins.bool = ...,
+        needs: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["class_name", b"class_name", "id", b"id", "name", b"name", "retired", b"retired", "sku", b"sku"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["class_name", b"class_name", "id", b"id", "name", b"name", "needs", b"needs", "ready", b"ready", "retired", b"retired", "sells_through", b"sells_through", "sku", b"sku"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

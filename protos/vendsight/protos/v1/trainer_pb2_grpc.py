@@ -70,6 +70,16 @@ class TrainerServiceStub(object):
                 request_serializer=vendsight_dot_protos_dot_v1_dot_trainer__pb2.SubmitSuggestionsRequest.SerializeToString,
                 response_deserializer=vendsight_dot_protos_dot_v1_dot_trainer__pb2.SubmitSuggestionsResponse.FromString,
                 _registered_method=True)
+        self.FetchPictures = channel.unary_stream(
+                '/vendsight.protos.v1.TrainerService/FetchPictures',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_trainer__pb2.FetchPicturesRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_trainer__pb2.FetchPicturesResponse.FromString,
+                _registered_method=True)
+        self.PublishViews = channel.unary_unary(
+                '/vendsight.protos.v1.TrainerService/PublishViews',
+                request_serializer=vendsight_dot_protos_dot_v1_dot_trainer__pb2.PublishViewsRequest.SerializeToString,
+                response_deserializer=vendsight_dot_protos_dot_v1_dot_trainer__pb2.PublishViewsResponse.FromString,
+                _registered_method=True)
 
 
 class TrainerServiceServicer(object):
@@ -125,6 +135,20 @@ class TrainerServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def FetchPictures(self, request, context):
+        """Sends what new pictures of products are to be added to, or nothing if there are none.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PublishViews(self, request, context):
+        """Releases the incumbent with those pictures in its gallery. Safe to repeat.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_TrainerServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -162,6 +186,16 @@ def add_TrainerServiceServicer_to_server(servicer, server):
                     servicer.SubmitSuggestions,
                     request_deserializer=vendsight_dot_protos_dot_v1_dot_trainer__pb2.SubmitSuggestionsRequest.FromString,
                     response_serializer=vendsight_dot_protos_dot_v1_dot_trainer__pb2.SubmitSuggestionsResponse.SerializeToString,
+            ),
+            'FetchPictures': grpc.unary_stream_rpc_method_handler(
+                    servicer.FetchPictures,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_trainer__pb2.FetchPicturesRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_trainer__pb2.FetchPicturesResponse.SerializeToString,
+            ),
+            'PublishViews': grpc.unary_unary_rpc_method_handler(
+                    servicer.PublishViews,
+                    request_deserializer=vendsight_dot_protos_dot_v1_dot_trainer__pb2.PublishViewsRequest.FromString,
+                    response_serializer=vendsight_dot_protos_dot_v1_dot_trainer__pb2.PublishViewsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -354,6 +388,60 @@ class TrainerService(object):
             '/vendsight.protos.v1.TrainerService/SubmitSuggestions',
             vendsight_dot_protos_dot_v1_dot_trainer__pb2.SubmitSuggestionsRequest.SerializeToString,
             vendsight_dot_protos_dot_v1_dot_trainer__pb2.SubmitSuggestionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FetchPictures(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/vendsight.protos.v1.TrainerService/FetchPictures',
+            vendsight_dot_protos_dot_v1_dot_trainer__pb2.FetchPicturesRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_trainer__pb2.FetchPicturesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PublishViews(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/vendsight.protos.v1.TrainerService/PublishViews',
+            vendsight_dot_protos_dot_v1_dot_trainer__pb2.PublishViewsRequest.SerializeToString,
+            vendsight_dot_protos_dot_v1_dot_trainer__pb2.PublishViewsResponse.FromString,
             options,
             channel_credentials,
             insecure,

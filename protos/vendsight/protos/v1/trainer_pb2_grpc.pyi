@@ -47,6 +47,10 @@ class TrainerServiceStub:
     """Sends what the teacher needs, or nothing if no sample or review has come since its last pass."""
     SubmitSuggestions: _grpc.UnaryUnaryMultiCallable[_trainer_pb2.SubmitSuggestionsRequest, _trainer_pb2.SubmitSuggestionsResponse]
     """Stores the teacher's answers. Those for samples that a person has labelled are dropped."""
+    FetchPictures: _grpc.UnaryStreamMultiCallable[_trainer_pb2.FetchPicturesRequest, _trainer_pb2.FetchPicturesResponse]
+    """Sends what new pictures of products are to be added to, or nothing if there are none."""
+    PublishViews: _grpc.UnaryUnaryMultiCallable[_trainer_pb2.PublishViewsRequest, _trainer_pb2.PublishViewsResponse]
+    """Releases the incumbent with those pictures in its gallery. Safe to repeat."""
 
 @_typing.type_check_only
 class TrainerServiceAsyncStub(TrainerServiceStub):
@@ -67,6 +71,10 @@ class TrainerServiceAsyncStub(TrainerServiceStub):
     """Sends what the teacher needs, or nothing if no sample or review has come since its last pass."""
     SubmitSuggestions: _aio.UnaryUnaryMultiCallable[_trainer_pb2.SubmitSuggestionsRequest, _trainer_pb2.SubmitSuggestionsResponse]  # type: ignore[assignment]
     """Stores the teacher's answers. Those for samples that a person has labelled are dropped."""
+    FetchPictures: _aio.UnaryStreamMultiCallable[_trainer_pb2.FetchPicturesRequest, _trainer_pb2.FetchPicturesResponse]  # type: ignore[assignment]
+    """Sends what new pictures of products are to be added to, or nothing if there are none."""
+    PublishViews: _aio.UnaryUnaryMultiCallable[_trainer_pb2.PublishViewsRequest, _trainer_pb2.PublishViewsResponse]  # type: ignore[assignment]
+    """Releases the incumbent with those pictures in its gallery. Safe to repeat."""
 
 class TrainerServiceServicer(metaclass=_abc_1.ABCMeta):
     """For trainers. A call under a lease that has passed to another trainer gets FAILED_PRECONDITION."""
@@ -126,5 +134,21 @@ class TrainerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_trainer_pb2.SubmitSuggestionsResponse, _abc.Awaitable[_trainer_pb2.SubmitSuggestionsResponse]]:
         """Stores the teacher's answers. Those for samples that a person has labelled are dropped."""
+
+    @_abc_1.abstractmethod
+    def FetchPictures(
+        self,
+        request: _trainer_pb2.FetchPicturesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_trainer_pb2.FetchPicturesResponse], _abc.AsyncIterator[_trainer_pb2.FetchPicturesResponse]]:
+        """Sends what new pictures of products are to be added to, or nothing if there are none."""
+
+    @_abc_1.abstractmethod
+    def PublishViews(
+        self,
+        request: _trainer_pb2.PublishViewsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_trainer_pb2.PublishViewsResponse, _abc.Awaitable[_trainer_pb2.PublishViewsResponse]]:
+        """Releases the incumbent with those pictures in its gallery. Safe to repeat."""
 
 def add_TrainerServiceServicer_to_server(servicer: TrainerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -11,16 +11,16 @@ from vendsight.protos.v1.blob_pb2 import BaseImage
 from vendsight.server.console.pictures import current_manifest
 from vendsight.server.console.review import PRIVATE, Number
 from vendsight.server.console.visitor import Anyone, OperatorOnly, go
-from vendsight.server.store.products import all_products
 
 router = APIRouter()
 Text = Annotated[str, Form()]
+Tick = Annotated[bool, Form()]
 
 
 @router.get("/products")
 def products(visitor: Anyone) -> Response:
-    with visitor.home.database.read() as connection:
-        listed = sorted(all_products(connection), key=lambda product: (product.retired, product.name.casefold()))
+    everything = visitor.home.products.page("", size=2**30).products
+    listed = sorted(everything, key=lambda product: (product.retired, product.name.casefold()))
     return visitor.page("products.html", products=listed, manifest=current_manifest(visitor.home))
 
 
@@ -44,7 +44,7 @@ def add(visitor: OperatorOnly, photos: list[UploadFile], name: Text = "", sku: T
 
 @router.post("/products/change")
 def change(
-    visitor: OperatorOnly, product: Text, name: Text = "", sku: Text = "", retired: Annotated[bool, Form()] = False
+    visitor: OperatorOnly, product: Text, name: Text = "", sku: Text = "", retired: Tick = False, through: Tick = False
 ) -> Response:
-    visitor.call("UpdateProduct", product=product, name=name, sku=sku, retired=retired)
+    visitor.call("UpdateProduct", product=product, name=name, sku=sku, retired=retired, sells_through=through)
     return go("/products")

@@ -1,5 +1,6 @@
 """Rollouts and releases as rows. The newest release is the fleet's version; at most one rollout is open."""
 
+import math
 import time
 from typing import Any
 
@@ -15,11 +16,12 @@ from vendsight.server.store.database import Database, read_page
 from vendsight.server.store.devices import is_online
 from vendsight.server.store.events import record
 from vendsight.server.store.facts import announce
-from vendsight.server.store.schema import devices, groups, releases, rollouts, versions
+from vendsight.server.store.schema import devices, groups, products, releases, rollouts, versions
 from vendsight.server.store.times import timestamp
 from vendsight.server.store.versions import newest_release, offer, read_version, require_release
 
 OPEN = select(rollouts).where(rollouts.c.is_open)
+NEW_VIEWS = "new pictures"  # the author of a version that only adds to the gallery
 _SELF = "the rollout"
 
 
@@ -45,6 +47,8 @@ class Rollouts:
         offer(connection, version)
         connection.execute(update(versions).where(versions.c.number == version).values(withdrawn=None))
         earlier = connection.execute(OPEN).first()
+        if not by_round:  # it may lack the products that have been added
+            connection.execute(update(products).where(products.c.edition > 0).values(wants_views=True))
         is_held = earlier is not None and earlier.state == pb.ROLLOUT_STATE_PAUSED
         if earlier and earlier.version == version:
             self._release_again(connection, earlier, author, now)
@@ -126,13 +130,9 @@ class Rollouts:
 
     def _step(self, connection: Connection, rollout: Row[Any]) -> None:
         now = time.time()
-        step = next_step(
-            rollout.version,
-            rollout.stage,
-            now - rollout.stage_started_at,
-            _members(connection, rollout),
-            self._settings,
-        )
+        # With the same detector there is nothing that a soak could show.
+        soaked = math.inf if rollout.author == NEW_VIEWS else now - rollout.stage_started_at
+        step = next_step(rollout.version, rollout.stage, soaked, _members(connection, rollout), self._settings)
         if step.harm:  # even while paused
             _withdraw(connection, rollout.version, _SELF, step.harm)
             _end(connection, rollout, pb.ROLLOUT_STATE_ROLLED_BACK, f"{step.harm}.")
@@ -153,6 +153,10 @@ class Rollouts:
             _change(
                 connection, rollout, chosen=rollout.chosen | dict.fromkeys(step.recruit, now), stage_started_at=began
             )
+
+
+def is_by_a_trainer(rollout: Row[Any]) -> bool:
+    return rollout.author == NEW_VIEWS or rollout.author.startswith("round ")
 
 
 def last_changed(connection: Connection) -> Row[Any] | None:

@@ -122,6 +122,9 @@ class OperatorService(operator_pb2_grpc.OperatorServiceServicer):
     def AddProduct(self, request: pb.AddProductRequest, context: Any) -> pb.AddProductResponse:
         return pb.AddProductResponse(product=self._home.products.add(request, author()))
 
+    def ImportProducts(self, request: pb.ImportProductsRequest, context: Any) -> pb.ImportProductsResponse:
+        return self._home.products.take_list(request.products, author())
+
     def UpdateProduct(self, request: pb.UpdateProductRequest, context: Any) -> pb.UpdateProductResponse:
         return pb.UpdateProductResponse(product=self._home.products.change(request, author()))
 

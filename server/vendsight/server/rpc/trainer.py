@@ -40,3 +40,13 @@ class TrainerService(trainer_pb2_grpc.TrainerServiceServicer):
     def SubmitSuggestions(self, request: pb.SubmitSuggestionsRequest, context: Any) -> pb.SubmitSuggestionsResponse:
         self._home.teacher.submit(request)
         return pb.SubmitSuggestionsResponse()
+
+    def FetchPictures(self, request: pb.FetchPicturesRequest, context: Any) -> Iterator[pb.FetchPicturesResponse]:
+        if work := self._home.views.wanted():
+            yield pb.FetchPicturesResponse(basis=work[0])
+            for samples in self._home.samples.with_crops(work[1]):
+                yield pb.FetchPicturesResponse(samples=samples)
+
+    def PublishViews(self, request: pb.PublishViewsRequest, context: Any) -> pb.PublishViewsResponse:
+        self._home.views.publish(request)
+        return pb.PublishViewsResponse()

@@ -15,7 +15,9 @@ def read_basis(connection: Connection) -> Basis:
     pictures = connection.execute(
         select(products.c.class_name, photos.c.details).join(photos).order_by(photos.c.number)
     )
+    editions = connection.execute(select(products.c.class_name, products.c.edition).where(products.c.edition > 0))
     return Basis(
+        editions={row.class_name: row.edition for row in editions},
         incumbent_sha256=incumbent.manifest_sha256,
         baseline_sha256=incumbent.baseline_sha256,
         dataset_sha256=incumbent.dataset_sha256,

@@ -17,6 +17,7 @@ from vendsight.server.store.samples import Samples
 from vendsight.server.store.teacher import Teacher
 from vendsight.server.store.users import Users
 from vendsight.server.store.versions import Versions
+from vendsight.server.store.views import Views
 from vendsight.server.store.visit_intake import VisitIntake
 from vendsight.server.store.visits import Visits
 
@@ -54,3 +55,4 @@ class Home:
         self.edge_files = EdgeFiles(database, blobs)
         self.rollouts = Rollouts(database, settings.rollout)
         self.rounds = Rounds(database, self.versions, self.rollouts, settings.rounds)
+        self.views = Views(database, self.versions, self.rollouts)

@@ -1,91 +1,96 @@
 """The catalogue. A product's id and class name never change, so every version of the model keeps its meaning."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import count
 from typing import Any
 
-from sqlalchemy import Connection, Row, insert, select, update
+from sqlalchemy import Connection, Row, insert, select, true, update
 
+from vendsight.core.bundle import Manifest
 from vendsight.core.errors import InputError, NotFoundError, StateError
+from vendsight.protos.v1 import operator_pb2 as pb
 from vendsight.protos.v1.basket_pb2 import Basket, Line
 from vendsight.protos.v1.blob_pb2 import BaseImage
-from vendsight.protos.v1.operator_pb2 import AddProductRequest, ListProductsResponse, UpdateProductRequest
 from vendsight.protos.v1.sample_pb2 import LABEL_KIND_PRODUCT, Label, Product
 from vendsight.server.store.blobs import BlobFolder
 from vendsight.server.store.database import PAGE, Database, read_page
 from vendsight.server.store.events import record
 from vendsight.server.store.facts import announce
 from vendsight.server.store.labels import read_group, review
-from vendsight.server.store.schema import photos, products
+from vendsight.server.store.photos import MOST_PHOTOS, add_photos, note_new_pictures
+from vendsight.server.store.readiness import LEAST_PICTURES, readiness
+from vendsight.server.store.schema import products, releases, versions
 from vendsight.server.store.text import one_line
 
-LEAST_PICTURES = 3
-_MOST_PHOTOS = 200
+_MOST_IMPORTED = 5000
+_RELEASED = select(versions.c.manifest).join(releases).order_by(releases.c.sequence.desc()).limit(1)
 
 
 class Products:
     def __init__(self, database: Database, blobs: BlobFolder) -> None:
         self._database, self._blobs = database, blobs
 
-    def page(self, token: str) -> ListProductsResponse:
+    def page(self, token: str, size: int = PAGE) -> pb.ListProductsResponse:
         with self._database.read() as connection:
-            rows, next_token = read_page(connection, select(products), products.c.id, token)
-        return ListProductsResponse(products=map(_to_wire, rows), next_page_token=next_token)
+            rows, next_token = read_page(connection, select(products), products.c.id, token, size=size)
+            released = Manifest.parse(data) if (data := connection.scalar(_RELEASED)) else None
+        listed = [_to_wire(row) for row in rows]
+        for row, product in zip(rows, listed, strict=True):
+            product.ready, product.needs = readiness(row, released)
+        return pb.ListProductsResponse(products=listed, next_page_token=next_token)
 
-    def add(self, request: AddProductRequest, author: str) -> Product:
-        name, sku = one_line(request.name, "a product's name"), one_line(request.sku, "a SKU", may_be_empty=True)
+    def add(self, request: pb.AddProductRequest, author: str) -> Product:
         self._check_uploaded(request.photos)
         with self._database.write() as connection:
             grouped = [item.number for item in read_group(connection, request.group, PAGE).samples]
-            numbers = {*request.samples[:PAGE], *grouped}
+            numbers = sorted({*request.samples[:PAGE], *grouped})
+            added = _insert(connection, request.name, request.sku, numbers)
             if len({photo.sha256 for photo in request.photos}) + len(numbers) < LEAST_PICTURES:
                 raise InputError(f"a product needs at least {LEAST_PICTURES} pictures, and does well with ten")
-            _check_free(connection, name, sku, None)
-            class_name = _unused(name, set(connection.scalars(select(products.c.class_name))))
-            row = {"class_name": class_name, "name": name, "sku": sku or None, "retired": False, "wants_round": True}
-            added = connection.execute(insert(products).values(row).returning(products)).one()
-            self._add_photos(connection, added.id, request.photos)
-            review(connection, dict.fromkeys(numbers, Label(kind=LABEL_KIND_PRODUCT, name=name)), author)
-            record(connection, author, "added the product", name)
+            if not add_photos(connection, added.id, request.photos):
+                note_new_pictures(connection, added.id)
+            review(connection, dict.fromkeys(numbers, Label(kind=LABEL_KIND_PRODUCT, name=added.name)), author)
+            record(connection, author, "added the product", added.name)
             announce(connection)
         return _to_wire(added)
 
-    def change(self, request: UpdateProductRequest, author: str) -> Product:
+    def change(self, request: pb.UpdateProductRequest, author: str) -> Product:
         self._check_uploaded(request.photos)
         with self._database.write() as connection:
             row = find_product(connection, request.product)
-            name = one_line(request.name, "a product's name") if request.HasField("name") else row.name
-            sku = one_line(request.sku, "a SKU", may_be_empty=True) if request.HasField("sku") else row.sku
-            _check_free(connection, name, sku, row.id)
-            self._add_photos(connection, row.id, request.photos)
-            retired = request.retired if request.HasField("retired") else row.retired
-            values = {
-                "name": name,
-                "sku": sku or None,
-                "retired": retired,
-                "wants_round": row.wants_round or bool(request.photos),
-            }
+            name = request.name if request.HasField("name") else row.name
+            values = _checked(connection, name, request.sku if request.HasField("sku") else row.sku or "", row.id)
+            if request.HasField("retired"):
+                values |= {"retired": request.retired, "sells_through": request.retired and request.sells_through}
+            add_photos(connection, row.id, request.photos, request.replace_photos)
             record(connection, author, "changed the product", row.name)
             announce(connection)
             changing = update(products).where(products.c.id == row.id).values(values)
             return _to_wire(connection.execute(changing.returning(products)).one())
 
+    def take_list(self, listed: Sequence[pb.ImportedProduct], author: str) -> pb.ImportProductsResponse:
+        if len(listed) > _MOST_IMPORTED:
+            raise InputError(f"a list may hold at most {_MOST_IMPORTED:,} products")
+        for each in listed:
+            self._check_uploaded(each.photos)
+        counts = Counter[str]()
+        with self._database.write() as connection:
+            for each in listed:
+                try:
+                    counts[_import(connection, each)] += 1
+                except (InputError, StateError) as error:
+                    raise type(error)(f"nothing was imported, because of {each.name[:100]!r}: {error}") from None
+            if counts["added"] or counts["changed"]:
+                record(connection, author, "imported products", f"{counts['added']} new, {counts['changed']} changed")
+                announce(connection)
+        return pb.ImportProductsResponse(**counts)
+
     def _check_uploaded(self, images: Sequence[BaseImage]) -> None:
         """Before the write lock is taken, since a bucket may be slow."""
-        for image in images[:_MOST_PHOTOS]:
+        for image in images[:MOST_PHOTOS]:
             self._blobs.path(image.sha256)
-
-    def _add_photos(self, connection: Connection, product: int, images: Sequence[BaseImage]) -> None:
-        known = set(connection.scalars(select(photos.c.sha256).where(photos.c.product == product)))
-        if len(known) + len(images) > _MOST_PHOTOS:
-            raise InputError(f"a product may have at most {_MOST_PHOTOS} photographs")
-        for image in {image.sha256: image for image in images if image.sha256 not in known}.values():
-            corners = [image.xyxy[start : start + 4] for start in range(0, len(image.xyxy), 4)]
-            if not corners or not all(len(c) == 4 and 0 <= c[0] < c[2] <= 1 and 0 <= c[1] < c[3] <= 1 for c in corners):
-                raise InputError("a photograph needs at least one box, as fractions x1, y1, x2, y2")
-            details = BaseImage(sha256=image.sha256, class_ids=[0] * len(corners), xyxy=image.xyxy).SerializeToString()
-            connection.execute(insert(photos).values(product=product, sha256=image.sha256, details=details))
 
 
 def all_products(connection: Connection) -> list[Product]:
@@ -128,10 +133,35 @@ def find_product(connection: Connection, text: str) -> Row[Any]:
     raise NotFoundError(f"no product has the name or SKU {text[:200]!r}")
 
 
-def _check_free(connection: Connection, name: str, sku: str | None, own_id: int | None) -> None:
-    for column, value in ((products.c.name, name), (products.c.sku, sku or "")):
+def _import(connection: Connection, listed: pb.ImportedProduct) -> str:
+    """What became of it. A name that has another SKU is another product, or a slip, so it is not taken over."""
+    name, sku = one_line(listed.name, "a product's name"), one_line(listed.sku, "a SKU", may_be_empty=True)
+    by_name = select(products).where(products.c.name == name, products.c.sku.is_(None) if sku else true())
+    row = connection.execute(select(products).filter_by(sku=sku)).first() or connection.execute(by_name).first()
+    if row is None:
+        add_photos(connection, _insert(connection, name, sku).id, listed.photos)
+        return "added"
+    values = _checked(connection, name, sku or row.sku or "", row.id)
+    connection.execute(update(products).where(products.c.id == row.id).values(values))
+    has_new_photos = add_photos(connection, row.id, listed.photos)
+    return "changed" if has_new_photos or values != {"name": row.name, "sku": row.sku} else "unchanged"
+
+
+def _insert(connection: Connection, name: str, sku: str, samples: Sequence[int] = ()) -> Row[Any]:
+    row = _checked(connection, name, sku, None)
+    namesakes = select(products.c.class_name).where(products.c.class_name.startswith(row["name"], autoescape=True))
+    class_name = _unused(row["name"], set(connection.scalars(namesakes)))
+    row |= {"class_name": class_name, "retired": False, "wants_round": False, "samples": list(samples)}
+    return connection.execute(insert(products).values(row).returning(products)).one()
+
+
+def _checked(connection: Connection, name: str, sku: str, own_id: int | None) -> dict[str, Any]:
+    """A name and a SKU as they are stored, if no other product has either."""
+    name, sku = one_line(name, "a product's name"), one_line(sku, "a SKU", may_be_empty=True)
+    for column, value in ((products.c.name, name), (products.c.sku, sku)):
         if (holder := connection.scalar(select(products.c.id).where(column == value))) not in (None, own_id):
             raise StateError(f"product {holder} already has the {column.name.replace('sku', 'SKU')} {value!r}")
+    return {"name": name, "sku": sku or None}
 
 
 def _unused(name: str, taken: set[str]) -> str:
@@ -139,4 +169,5 @@ def _unused(name: str, taken: set[str]) -> str:
 
 
 def _to_wire(row: Row[Any]) -> Product:
-    return Product(id=row.id, class_name=row.class_name, name=row.name, sku=row.sku, retired=row.retired)
+    fields = "id", "class_name", "name", "sku", "retired", "sells_through"
+    return Product(**{key: row._mapping[key] for key in fields})

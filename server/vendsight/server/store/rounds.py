@@ -7,12 +7,13 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, func, insert, select, update
 
+from vendsight.core.bundle import MODEL, Manifest
 from vendsight.core.errors import NotFoundError, StateError
 from vendsight.protos.v1 import operator_pb2 as pb
 from vendsight.protos.v1.trainer_pb2 import Assignment, Lease, PublishCandidateResponse, Verdict
 from vendsight.server.config import RoundSettings
 from vendsight.server.rollout.rollouts import OPEN as OPEN_ROLLOUT
-from vendsight.server.rollout.rollouts import Rollouts
+from vendsight.server.rollout.rollouts import Rollouts, is_by_a_trainer
 from vendsight.server.store.basis import read_basis
 from vendsight.server.store.database import Database, read_page
 from vendsight.server.store.events import record
@@ -21,6 +22,7 @@ from vendsight.server.store.labels import count_new_labels
 from vendsight.server.store.schema import labels, products, releases, rounds, samples
 from vendsight.server.store.times import timestamp
 from vendsight.server.store.versions import Versions, newest_release, read_version, require_release
+from vendsight.server.store.views import has_viewed
 
 log = logging.getLogger(__name__)
 
@@ -99,17 +101,9 @@ class Rounds:
                 return PublishCandidateResponse()
             started_from = connection.execute(select(releases.c.version).filter_by(sequence=row.release)).scalar_one()
             parent = read_version(connection, started_from)
-            lineage = {"baseline_sha256": parent.baseline_sha256, "dataset_sha256": parent.dataset_sha256}
-            candidate = self._versions.add(connection, manifest_sha256, manifest, parent=parent.number, **lineage)
-            released, reason = verdict.passed, verdict.reason
-            if released and (current := require_release(connection).version) != parent.number:
-                released, reason = False, f"The fleet moved to version {current} while this round ran. {reason}"
-            elif (
-                released
-                and (rollout := connection.execute(OPEN_ROLLOUT).first())
-                and not rollout.author.startswith("round ")
-            ):
-                released, reason = False, f"An operator's version {rollout.version} is rolling out. {reason}"
+            candidate = self._versions.add_child(connection, parent, manifest_sha256, manifest)
+            obstacle = _overtaken(connection, parent, Manifest.parse(manifest)) if verdict.passed else ""
+            released, reason = verdict.passed and not obstacle, f"{obstacle} {verdict.reason}".strip()
             if released:
                 self._rollouts.begin(connection, candidate, f"round {row.number}", by_round=True)
             state = pb.ROUND_STATE_RELEASED if released else pb.ROUND_STATE_REFUSED
@@ -127,6 +121,19 @@ class Rounds:
 
     def _lease_end(self) -> float:
         return time.time() + self._settings.lease_seconds
+
+
+def _overtaken(connection: Connection, parent: Row[Any], candidate: Manifest) -> str:
+    """Why a candidate that passed the gate would undo something that has happened since its round began."""
+    current = read_version(connection, require_release(connection).version)
+    detectors = {(row.baseline_sha256, Manifest.parse(row.manifest).files[MODEL].sha256) for row in (current, parent)}
+    if len(detectors) > 1:
+        return f"The fleet moved to version {current.number} while this round ran."
+    if (rollout := connection.execute(OPEN_ROLLOUT).first()) and not is_by_a_trainer(rollout):
+        return f"An operator's version {rollout.version} is rolling out."
+    if not has_viewed(candidate, read_basis(connection).editions):
+        return "Products got new pictures while this round ran, so the next starts from those."
+    return ""
 
 
 def _last_label(connection: Connection) -> int:

@@ -197,6 +197,11 @@ products = Table(
     Column("retired", Boolean, nullable=False),
     Column("wants_round", Boolean, nullable=False),  # it has pictures that no round has seen
     Column("sold_without_sku", Boolean, nullable=False, server_default=false()),
+    Column("sells_through", Boolean, nullable=False, server_default=false()),
+    Column("edition", Integer, nullable=False, server_default="0"),  # how often its pictures have changed
+    Column("wants_views", Boolean, nullable=False, server_default=false()),  # no trainer has looked at them since
+    Column("needs", Text),  # what the trainer found wrong with them
+    Column("samples", JSON),  # the numbers of those that it was added from
     sqlite_autoincrement=True,
 )
 

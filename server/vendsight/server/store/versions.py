@@ -61,6 +61,10 @@ class Versions:
         adding = insert(versions).values(**row, created_at=time.time(), offered=False, pruned=False)
         return connection.execute(adding.returning(versions.c.number)).scalar_one()
 
+    def add_child(self, connection: Connection, parent: Row[Any], manifest_sha256: str, manifest: bytes) -> int:
+        lineage = {"baseline_sha256": parent.baseline_sha256, "dataset_sha256": parent.dataset_sha256}
+        return self.add(connection, manifest_sha256, manifest, parent=parent.number, **lineage)
+
     def page(self, token: str, newest_first: bool = False, size: int = 100) -> ListVersionsResponse:
         with self._database.read() as connection:
             rows, next_token = read_page(connection, select(versions), versions.c.number, token, newest_first, size)

@@ -92,16 +92,16 @@ def carry_over(source: Network, target: Network) -> float:
     return copied / sum(value.numel() for value in state.values())
 
 
-def grown(network: Network, names: list[str]) -> Network:
-    """The same detector with further classes, for which it as yet finds nothing."""
+def with_classes(network: Network, names: list[str]) -> Network:
+    """The same detector for other classes. It as yet finds nothing of one that it did not have."""
     if names == network.names:
         return network
     built_for = network.architecture.built_for or len(network.names)
-    larger = Network(network.architecture.model_copy(update={"built_for": built_for}), names)
-    for branch in larger.head.cv3:
+    other = Network(network.architecture.model_copy(update={"built_for": built_for}), names)
+    for branch in other.head.cv3:
         torch.nn.init.zeros_(branch[-1].weight)
-    carry_over(network, larger)
-    return larger
+    carry_over(network, other)
+    return other
 
 
 def _unpickle(path: Path) -> dict[str, Any]:

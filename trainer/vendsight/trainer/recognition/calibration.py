@@ -8,7 +8,6 @@ from vendsight.core import boxes
 from vendsight.core.arrays import Array
 from vendsight.core.bundle import Certainty
 from vendsight.core.recognition.gallery import Gallery, best_by_name
-from vendsight.core.recognition.palette import Palette
 from vendsight.trainer.evaluation.matching import Outcome
 
 _MISLABELLED = 0.005  # share of true boxes; without this allowance one slip in the labels would stop every sale
@@ -39,8 +38,7 @@ def recogniser_certainty(gallery: Gallery, places: Array) -> Certainty:
     """
     own, strangers, wrong_leads = [], [], []
     for index in range(0, len(places), len(places) // _MOST_VIEWS + 1):
-        name, palette = gallery.names[index], Palette(*(part[index] for part in vars(gallery.palettes).values()))
-        scores = gallery.likeness(gallery.patches[np.array(index)][np.array(0)], palette)
+        name, scores = gallery.names[index], gallery.likeness_of_view(index)
         is_same_pose = (gallery.names == name) & (boxes.iou(places[index][None], places)[0] > _NUDGED)
         by_name = best_by_name(gallery.names[~is_same_pose].tolist(), scores[~is_same_pose])
         right = by_name.pop(name, None)

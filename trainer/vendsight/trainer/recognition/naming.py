@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -13,20 +13,19 @@ from vendsight.core.bundle import (
     GALLERY,
     RECOGNISER,
     RECOGNISER_FILES,
-    Bundle,
     Certainty,
     FileEntry,
     Levels,
     Manifest,
+    Pictured,
 )
 from vendsight.core.errors import StateError
 from vendsight.core.light import light_of
 from vendsight.core.progress import Progress, silent
 from vendsight.core.recognition.gallery import Gallery
-from vendsight.core.recognition.recogniser import Encoder, Recogniser
+from vendsight.core.recognition.recogniser import Encoder
 from vendsight.trainer.recognition.calibration import recogniser_certainty
-from vendsight.trainer.recognition.encoder import DEFAULT, encoder_file
-from vendsight.trainer.recognition.views import View, new_gallery, views_in, with_views
+from vendsight.trainer.recognition.views import new_gallery, views_in
 from vendsight.trainer.scenes.library import Library
 
 log = logging.getLogger(__name__)
@@ -41,6 +40,7 @@ class Naming:
     light: tuple[Levels, Levels] | None = None
     encoder: Path | None = None
     gallery: Gallery | None = None
+    pictured: Mapping[str, Pictured] = field(default_factory=dict)
 
     @classmethod
     def learn(cls, library: Library, names: Sequence[str], recogniser: bool, progress: Progress = silent) -> "Naming":
@@ -49,6 +49,11 @@ class Naming:
         naming = cls(light=(tuple(black), tuple(shelf)))
         if not recogniser or not library.showings:
             return naming
+        from vendsight.trainer.recognition.encoder import (  # the trainer's own process has no torch
+            DEFAULT,
+            encoder_file,
+        )
+
         try:
             encoder = encoder_file(DEFAULT)
         except StateError as error:
@@ -59,17 +64,11 @@ class Naming:
         certainty = recogniser_certainty(gallery, np.array([view.place for view in views]))
         return replace(naming, certainty=certainty, encoder=encoder, gallery=gallery)
 
-    @classmethod
-    def inherit(cls, bundle: Bundle, more_views: Sequence[View]) -> "Naming":
-        naming = cls(bundle.manifest.certainty, light=bundle.manifest.light)
-        if (recogniser := Recogniser.load(bundle)) is None:
-            return naming
-        return replace(naming, encoder=bundle.verified(RECOGNISER), gallery=with_views(recogniser, more_views))
-
     def write(self, folder: Path, manifest: Manifest, confidence: float) -> Manifest:
         """Add the files to the folder, and return the manifest that names them."""
         certainty = self.certainty.model_copy(update={"confidence": max(confidence, self.least_confidence)})
-        manifest = manifest.model_copy(update={"certainty": certainty, "light": self.light})
+        known = {"certainty": certainty, "light": self.light, "pictured": dict(self.pictured)}
+        manifest = manifest.model_copy(update=known)
         if self.encoder is None or self.gallery is None:
             return manifest
         shutil.copyfile(self.encoder, folder / RECOGNISER)

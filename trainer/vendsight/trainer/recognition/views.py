@@ -62,6 +62,8 @@ def views_in(library: Library, names: Sequence[str], progress: Progress = silent
 
 def most_varied(views: Sequence[View], count: int = _VIEWS_EACH) -> list[View]:
     """The first, and then each time the one whose colours are furthest from all that are chosen."""
+    if not views:
+        return []
     colours = np.stack([view.crop.palette.smooth for view in views])
     chosen = [0]
     while len(chosen) < min(len(views), count):

@@ -19,7 +19,7 @@ _BACKDROPS = 96  # for each site
 _BACKDROPS_KEPT = 400
 _REPLAYED = 0.3, 0.55  # share of a batch that is base photographs: at first, and in the last quarter
 _BORROWED = 0.3  # share of a scene's field products that come from any cabinet
-_WITH_PHOTO = 0.35  # share of scenes that show a product known only from photographs
+_WITH_PHOTO = 0.35  # share of scenes that show a product known only from photographs; more if there are several
 
 
 class RoundBatches:
@@ -34,6 +34,7 @@ class RoundBatches:
     ) -> None:
         self._frames, self._photos, self._augmenter = side.frames, photos, augmenter
         self._steps, self._batch, self._seed = steps, batch, seed
+        self._photos_a_scene = _WITH_PHOTO * np.sqrt(len({piece.class_id for piece in photos}))
         sites = defaultdict(list)
         for item in side.pieces:
             sites[item.site].append(item)
@@ -74,8 +75,7 @@ class RoundBatches:
             source = self._site(rng) if rng.random() < _BORROWED or not self._products[site] else site
             if products := self._products[source]:
                 self._put(rng, canvas, products[rng.integers(len(products))], at_home=source == site)
-        if self._photos and rng.random() < _WITH_PHOTO:
-            augmenter.scatter(rng, canvas, 1, self._photos)
+        augmenter.scatter(rng, canvas, self._photo_count(rng), self._photos)
         if len(augmenter.library.classes):
             augmenter.scatter(rng, canvas, int(rng.integers(1, crowd + 3)))
         return augmenter.lit(rng, canvas.scene())
@@ -90,11 +90,14 @@ class RoundBatches:
 
     def _with_photo(self, rng: np.random.Generator, scene: Scene) -> Scene:
         """Or a product known only from photographs would never be seen on the base's shelf."""
-        if not self._photos or rng.random() >= _WITH_PHOTO:
+        if not (count := self._photo_count(rng)):
             return scene
         canvas = Canvas.over(scene)
-        self._augmenter.scatter(rng, canvas, 1, self._photos)
+        self._augmenter.scatter(rng, canvas, count, self._photos)
         return canvas.scene()
+
+    def _photo_count(self, rng: np.random.Generator) -> int:
+        return int(self._photos_a_scene + rng.random()) if self._photos else 0
 
     def _draw_backdrop(self, site: int, size_wh: Size, number: int) -> Image:
         rng = np.random.default_rng([self._seed, site, number])

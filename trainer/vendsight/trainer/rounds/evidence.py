@@ -30,6 +30,7 @@ class Record:
     base: Marks
     reviewed: Marks
     filled: Marks
+    photographed: dict[str, Array]  # by class: whether it is found, in each scene of its held-out photographs
     witnesses: Array  # whether each is still seen as it was
 
 
@@ -39,12 +40,20 @@ def examine(detector: Detector, trial: Trial, base: Iterable[Scene], names: list
         mark_base(detector, base, names),
         _mark_groups(detector, trial.reviewed, names),
         _mark_groups(detector, trial.filled, names),
+        _found_first(detector, trial.photographed, names),
         np.array([outcome.fits().all() for outcome in witnesses], float),
     )
 
 
 def mark_base(detector: Detector, scenes: Iterable[Scene], names: list[str]) -> Marks:
     return _mark([[(outcome, None)] for outcome in observe(detector, scenes)], detector, names)
+
+
+def _found_first(detector: Detector, scenes: list[Scene], names: list[str]) -> dict[str, Array]:
+    found = defaultdict(list)
+    for outcome in observe(detector, scenes):
+        found[names[outcome.true_class[0]]].append(outcome.at(detector.thresholds).fits()[0] > 0)
+    return {name: np.array(each, float) for name, each in found.items()}
 
 
 def _mark_groups(detector: Detector, groups: list[list[Scene]], names: list[str]) -> Marks:

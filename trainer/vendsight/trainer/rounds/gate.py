@@ -18,7 +18,7 @@ BASE_ALLOWANCE = 0.01
 LEAST_HELD_OUT = 3
 _LEAST_GROUPS = 4  # for a class, or for people's answers, to be judged alone
 _LEAST_GAIN = 0.005
-_DEEP_GAIN = 0.02  # a deep round changes every layer, and costs the fleet a larger update
+_DEEP_GAIN = 0.005  # a deep round changes every layer, and costs the fleet a larger update
 _CLASS_LOSS = 0.15
 _NEW_FOUND = 0.7
 
@@ -39,13 +39,10 @@ def field_marks(record: Record) -> Marks:
 
 
 def judge(candidate: Record, incumbent: Record, published: Marks, held_out: int, new: Sequence[str] = ()) -> Verdict:
+    """`new` are the products with new pictures that the candidate has learnt."""
     after, before = field_marks(candidate), field_marks(incumbent)
     field = f"field score {after.quality.mean():.3f} against the incumbent's {before.quality.mean():.3f}"
-    faults = [
-        *_base_faults(candidate.base, published),
-        *_field_faults(candidate, incumbent),
-        *_unlearnt(candidate, new),
-    ]
+    faults = [*_base_faults(candidate.base, published), *_field_faults(candidate, incumbent)]
     if not new and held_out < LEAST_HELD_OUT:
         faults = [f"Not enough evidence yet: {held_out} samples are held out, and the gate needs {LEAST_HELD_OUT}"]
     elif not new and after.quality.mean() <= before.quality.mean() + _LEAST_GAIN:
@@ -65,17 +62,33 @@ def judge(candidate: Record, incumbent: Record, published: Marks, held_out: int,
     return Verdict(passed=not faults, reason=f"{reason}.", scores=scores)
 
 
+def unlearnt(record: Record, pictured: Sequence[str]) -> dict[str, str]:
+    """Those of the products with new pictures that the version does not know, and how it fails on each."""
+    failing = {}
+    for name in pictured:
+        shares = record.photographed.get(name, record.reviewed.found.get(name, np.zeros(0)))
+        if not len(shares):
+            failing[name] = "no picture of it is held out"
+        elif shares.mean() < _NEW_FOUND:
+            failing[name] = f"it finds {shares.mean():.0%} of its held-out pictures"
+    return failing
+
+
 def deep_wins(deep: Record, head: Record) -> bool:
-    return _is_a_gain(deep, head, _DEEP_GAIN)
+    """Both have passed, so neither bears a burden of proof. With few answers that would mostly keep the worse one."""
+    return bool(_pooled(deep).mean() > _pooled(head).mean() + _DEEP_GAIN)
+
+
+def _pooled(record: Record) -> Array:
+    return np.concatenate([record.reviewed.quality, record.filled.quality])
 
 
 def _is_a_gain(after: Record, before: Record, by: float) -> bool:
     """In what people labelled; or, since that is little, in all the scenes, with what people labelled no lower."""
     if clearly_above(field_marks(after).quality, field_marks(before).quality, 0.95, by):
         return True
-    pooled = [np.concatenate([record.reviewed.quality, record.filled.quality]) for record in (after, before)]
     no_lower = after.reviewed.quality.sum() >= before.reviewed.quality.sum() + by * len(before.reviewed.quality)
-    return no_lower and clearly_above(pooled[0], pooled[1], 0.975, by)
+    return no_lower and clearly_above(_pooled(after), _pooled(before), 0.975, by)
 
 
 def _map(marks: Marks) -> float:
@@ -107,12 +120,3 @@ def _regressions(after: Marks, before: Marks, where: str) -> Iterator[str]:
         now, then = (np.concatenate([np.zeros(0), *(marks.found[name] for name in names)]) for marks in (after, before))
         if clearly_above(then, now, 0.975, _CLASS_LOSS):
             yield f"Finds less of {title} {where}: {now.mean():.0%}, from {then.mean():.0%}"
-
-
-def _unlearnt(record: Record, new: Sequence[str]) -> Iterator[str]:
-    for name in new:
-        shares = np.concatenate([marks.found.get(name, np.zeros(0)) for marks in (record.reviewed, record.filled)])
-        if not len(shares):
-            yield f"Not enough evidence yet: no picture of {name} is held out; give it more"
-        elif shares.mean() < _NEW_FOUND:
-            yield f"Has not learnt {name}: it finds {shares.mean():.0%} of its held-out pictures"

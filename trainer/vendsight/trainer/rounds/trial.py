@@ -6,12 +6,12 @@ that the teacher named is never taken for truth: base validation's own products 
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
-from vendsight.core.arrays import Image, Size
+from vendsight.core.arrays import Array, Image, Size
 from vendsight.trainer.rounds.backdrops import cover, place_on
 from vendsight.trainer.rounds.pieces import FieldPiece, Side
 from vendsight.trainer.scenes.augment import Augmentation, Augmenter
@@ -20,6 +20,7 @@ from vendsight.trainer.scenes.library import Library
 from vendsight.trainer.scenes.scene import Scene
 
 _GROUPS, _SCENES_EACH = 10, 8
+_SHOWINGS = 10  # of each photographed product
 _MOST_FRAMES = _MOST_WITNESSES = 60
 _CONFIDENT = 0.8
 
@@ -29,10 +30,20 @@ class Trial:
     samples: int
     reviewed: list[list[Scene]]  # groups of products that people named, and audit frames
     filled: list[list[Scene]]  # groups of base validation's products on field background
+    photographed: list[Scene]  # in each, the first product is from one of the operator's held-out photographs
     witnesses: list[Scene]  # what the detector saw confidently, and no person has spoken of
 
     def truths(self) -> list[Scene]:
-        return [scene for group in self.reviewed + self.filled for scene in group]
+        return [scene for group in (*self.reviewed, *self.filled, self.photographed) for scene in group]
+
+    def renumbered(self, ids: Array) -> "Trial":
+        """`ids` holds each class's new id."""
+
+        def each(scenes: list[Scene]) -> list[Scene]:
+            return [replace(scene, class_id=ids[scene.class_id]) for scene in scenes]
+
+        reviewed, filled = ([each(group) for group in groups] for groups in (self.reviewed, self.filled))
+        return Trial(self.samples, reviewed, filled, each(self.photographed), each(self.witnesses))
 
 
 def build_trial(side: Side, photos: Sequence[Piece], library: Library, names: list[str], seed: int) -> Trial:
@@ -48,6 +59,10 @@ def build_trial(side: Side, photos: Sequence[Piece], library: Library, names: li
         shape = item.input_wh if item else library.input_sizes[rng.integers(len(library.input_sizes))]
         patches = [patch for patch in patches if item and patch.site == item.site] or patches
         return Canvas(cover(rng, _plain(item, shape), patches))
+
+    def any_canvas(patches: Sequence[FieldPiece]) -> Canvas:
+        sources = patches or side.pieces
+        return canvas_for(sources[int(rng.integers(len(sources)))] if sources else None, patches)
 
     reviewed = []
     for group in _dealt(products):
@@ -65,13 +80,20 @@ def build_trial(side: Side, photos: Sequence[Piece], library: Library, names: li
     filled, patch_groups = [], _dealt(backgrounds) or [[]]
     for number in range(_GROUPS):
         patches, scenes = patch_groups[number % len(patch_groups)], []
-        for turn in range(_SCENES_EACH):
-            sources = patches or side.pieces
-            canvas = canvas_for(sources[rng.integers(len(sources))] if sources else None, patches)
-            augmenter.scatter(rng, canvas, bool(photos) and turn % 2, photos)
+        for _ in range(_SCENES_EACH):
+            canvas = any_canvas(patches)
             augmenter.scatter(rng, canvas, library.crowd if len(library.classes) else 0)
             scenes.append(canvas.scene())
         filled.append(scenes)
+
+    photographed = []
+    for class_id in sorted({piece.class_id or 0 for piece in photos}):  # each in scenes of its own, so none is left out
+        for _ in range(_SHOWINGS):
+            canvas = any_canvas(backgrounds)
+            augmenter.scatter(rng, canvas, 1, [piece for piece in photos if piece.class_id == class_id])
+            if len(canvas.xyxy):
+                augmenter.scatter(rng, canvas, library.crowd // 2 if len(library.classes) else 0)
+                photographed.append(canvas.scene())
 
     witnesses = []
     for item in doubted[-_MOST_WITNESSES:]:
@@ -79,7 +101,7 @@ def build_trial(side: Side, photos: Sequence[Piece], library: Library, names: li
             canvas = canvas_for(item, backgrounds)
             _put_back(canvas, item, Piece(item.piece.bgra, item.piece.outline, names.index(name), rough=True), True)
             witnesses.append(canvas.scene())
-    return Trial(len(side), reviewed, filled, witnesses)
+    return Trial(len(side), reviewed, filled, photographed, witnesses)
 
 
 def _is_confident(item: FieldPiece) -> bool:

@@ -23,6 +23,7 @@ from vendsight.core.service import Figure, tell_systemd
 from vendsight.core.transfer import Blobs
 from vendsight.protos.v1 import trainer_pb2 as pb
 from vendsight.protos.v1.trainer_pb2_grpc import TrainerServiceStub
+from vendsight.trainer.rounds.viewer import view_new_pictures
 from vendsight.trainer.rounds.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _RENEW_SECONDS = 1.0  # renewals carry the progress that operators see
-_LESSON_RETRY_SECONDS = 1800
+_LESSON_RETRY_SECONDS, _PICTURES_RETRY_SECONDS = 1800, 60
 
 
 class Worker:
@@ -49,7 +50,7 @@ class Worker:
 
     def run(self) -> None:
         """Work until stopped. A round cut short is left to its lease, so that another trainer takes it."""
-        with sole_user(self._workspace.root, "trainer"), self._channel, suppress(InterruptedError):
+        with sole_user(self._workspace.root, "trainer"), self._channel, self._viewing(), suppress(InterruptedError):
             while not self._stopping.is_set():
                 reply = self._patiently(lambda: self._stub.ClaimRound(pb.ClaimRoundRequest(), timeout=DEADLINE))
                 if reply.HasField("assignment"):
@@ -158,6 +159,29 @@ class Worker:
         request = pb.PublishCandidateRequest(lease=lease, manifest_sha256=sha256, verdict=verdict)
         self._stub.PublishCandidate(request, timeout=DEADLINE)
         log.info("Finished round %d.", lease.round)
+
+    @contextmanager
+    def _viewing(self) -> Iterator[None]:
+        """On a thread of its own, since a new product must not wait for a round to end."""
+
+        def watch() -> None:
+            pause = 0.0
+            while not self._stopping.wait(pause):
+                pause = self._poll_seconds
+                try:
+                    view_new_pictures(self._stub, self._blobs, self._workspace.root / "pictures")
+                except Exception as error:  # it must go on, and they will be asked for again
+                    if not (isinstance(error, grpc.RpcError) and is_transient(error)):
+                        log.exception("Could not look at the products' pictures.")
+                        pause = _PICTURES_RETRY_SECONDS
+
+        thread = threading.Thread(target=watch, name="pictures", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            self._stopping.set()
+            thread.join(DEADLINE)
 
     @contextmanager
     def _renewing(self, assignment: pb.Assignment) -> Iterator[None]:

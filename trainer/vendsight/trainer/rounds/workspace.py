@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -63,7 +64,11 @@ class Workspace:
         self.file(name).write_bytes(message.SerializeToString())
 
     def samples(self) -> list[StoredSample]:
-        return [item for item in self.read("samples", FetchSamplesResponse).samples if _decodes(item)]
+        return that_decode(self.read("samples", FetchSamplesResponse).samples)
+
+
+def that_decode(samples: Iterable[StoredSample]) -> list[StoredSample]:
+    return list(filter(_decodes, samples))
 
 
 def _decodes(stored: StoredSample) -> bool:
