@@ -38,7 +38,7 @@ def identify(departures: Sequence[Departure], arrivals: Sequence[Item], observer
             is_same_product = missing.item.name.sure and missing.item.name.sure == departures[old].item.name.sure
             # Which of two identical packs has moved does not matter, unless one may now lie on the other.
             may_be_stacked = boxes.iou(arrivals[new].xyxy[None], departures[old].item.xyxy[None])[0, 0] > _STACKED
-            is_rival = scores[new, other] > scores[new, old] - _CLEAR_LEAD and (may_be_stacked or not is_same_product)
+            is_rival = may_be_stacked if is_same_product else scores[new, other] > scores[new, old] - _CLEAR_LEAD
             if is_rival or _lies_on(missing, departures[old], arrivals[new], observer):
                 unsure[other] = new
         for new in set(range(len(arrivals))) - pairs.keys():
