@@ -9,6 +9,7 @@ from support.shelves import CHILLI, WAFO, photograph, shelf, with_stranger
 from vendsight.cli.demo.products import NAMES
 from vendsight.core.images import write_jpeg
 from vendsight.protos.v1.basket_pb2 import VISIT_KIND_RESTOCK, VISIT_KIND_SALE
+from vendsight.protos.v1.trainer_pb2 import PublishViewsRequest
 
 BERRY = "Crunch berry"
 
@@ -78,6 +79,21 @@ def test_a_round_learns_what_it_can_and_old_ids_stay(make_site, drawn, photos):
     assert sorted(detector(shelf(CHILLI, WAFO)).class_id.tolist()) == [NAMES.index(CHILLI), NAMES.index(WAFO)]
     assert [states(site)[name][0] for name in (BERRY, "Odd", "Blank")] == [True, False, False]
     assert "could not learn" in states(site)["Odd"][1] and not states(site)[BERRY][1]
+
+
+def test_views_of_pictures_that_have_since_changed_are_asked_for_again(site, photos):
+    def publish(basis):
+        seen = {"incumbent_sha256": basis.incumbent_sha256, "editions": basis.editions, "needs": {BERRY: "better ones"}}
+        site.home.views.publish(PublishViewsRequest(**seen))
+
+    site.call("AddProduct", name=BERRY, photos=site.operator.upload_photos([photos / "lens cap"], BERRY))
+    stale, _ = site.home.views.wanted()
+    vendsight("products", "update", BERRY, photos / "B-1", "--replace", "--home", site.settings.home)
+    publish(stale)
+    basis, _ = site.home.views.wanted()
+    assert (basis.editions[BERRY], len(basis.photos)) == (2, 10)
+    publish(basis)
+    assert not site.home.views.wanted() and states(site)[BERRY] == (False, "better ones")
 
 
 def test_a_list_is_imported_whole_or_not_at_all(site):

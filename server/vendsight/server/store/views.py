@@ -29,26 +29,27 @@ class Views:
             return read_basis(connection), [number for numbers in lists for number in numbers or ()]
 
     def publish(self, request: PublishViewsRequest) -> None:
-        """If the fleet has moved on meanwhile nothing changes, and the pictures are asked for again."""
+        """If the fleet or the pictures have changed meanwhile nothing is done, and they are asked for again."""
         manifest = self._versions.read_manifest(request.manifest_sha256) if request.manifest_sha256 else b""
         with self._database.write() as connection:
-            parent = read_version(connection, require_release(connection).version)
-            if parent.manifest_sha256 != request.incumbent_sha256 or _must_wait(connection):
+            basis, parent = read_basis(connection), read_version(connection, require_release(connection).version)
+            is_stale = basis.incumbent_sha256 != request.incumbent_sha256 or basis.editions != request.editions
+            if is_stale or _must_wait(connection):
                 return
             rollout = connection.execute(OPEN).first()
             coming = Manifest.parse(read_version(connection, rollout.version).manifest if rollout else parent.manifest)
             if manifest and not has_viewed(coming, request.editions):
                 version = self._versions.add_child(connection, parent, request.manifest_sha256, manifest)
                 self._rollouts.begin(connection, version, NEW_VIEWS, by_round=True)
-            for name, edition in request.editions.items():
-                needs = {"needs": request.needs[name][:_MAX_TEXT].replace("\0", "")} if name in request.needs else {}
-                seen = update(products).filter_by(class_name=name.replace("\0", ""), edition=edition)
-                connection.execute(seen.values(wants_views=False, **needs))
+            for name in request.needs.keys() & basis.editions.keys():
+                needs = request.needs[name][:_MAX_TEXT].replace("\0", "")
+                connection.execute(update(products).filter_by(class_name=name).values(needs=needs))
+            connection.execute(update(products).where(products.c.wants_views).values(wants_views=False))
 
 
 def has_viewed(manifest: Manifest, editions: Mapping[str, int]) -> bool:
     return RECOGNISER not in manifest.files or all(
-        manifest.pictures_of(name).viewed >= edition for name, edition in editions.items()
+        manifest.pictures_of(name).viewed == edition for name, edition in editions.items()
     )
 
 

@@ -1,11 +1,13 @@
 """A product's pictures as views: the operator's photographs, and the crops that it was added from."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from vendsight.core import boxes
+from vendsight.core.errors import InputError
 from vendsight.core.images import decode_image, size_of
 from vendsight.core.threads import map_ahead
 from vendsight.core.wire import to_xyxy
@@ -16,6 +18,8 @@ from vendsight.trainer.datasets.dataset import Example
 from vendsight.trainer.recognition.views import View
 from vendsight.trainer.scenes.scene import Scene
 
+log = logging.getLogger(__name__)
+
 _MOST = 32  # of each kind, the newest, from which a few are chosen
 
 
@@ -23,7 +27,11 @@ def views_of(basis: Basis, images: Path, samples: Sequence[StoredSample], name: 
     photos = examples_in(images, [photo.image for photo in basis.photos if photo.class_name == name][-_MOST:])
     named = [stored for stored in samples if stored.label.name == name and not stored.label.model_labelled]
     scenes = map_ahead(Example.load, photos) if photos else map(_as_scene, named[-_MOST:])
-    return [View.of(scene, row, name) for scene in scenes for row in range(min(len(scene.xyxy), _MOST))]
+    try:
+        return [View.of(scene, row, name) for scene in scenes for row in range(min(len(scene.xyxy), _MOST))]
+    except InputError as error:  # it must not hold back the other products
+        log.warning("Left out the photographs of %s: %s", name, error)
+        return []
 
 
 def _as_scene(stored: StoredSample) -> Scene:

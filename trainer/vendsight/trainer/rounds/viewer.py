@@ -5,7 +5,7 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-from vendsight.core.bundle import GALLERY, Bundle
+from vendsight.core.bundle import Bundle
 from vendsight.core.channel import DEADLINE, TRANSFER_DEADLINE
 from vendsight.core.transfer import Blobs
 from vendsight.protos.v1 import trainer_pb2 as pb
@@ -29,9 +29,9 @@ def view_new_pictures(stub: TrainerServiceStub, blobs: Blobs, folder: Path) -> N
         blobs.download({folder / p.image.sha256: p.image.sha256 for p in basis.photos if p.class_name in due})
         naming, needs = with_pictures(incumbent, basis.editions, partial(views_of, basis, folder, samples))
         request = pb.PublishViewsRequest(incumbent_sha256=basis.incumbent_sha256, editions=basis.editions, needs=needs)
-        draft = shutil.copytree(incumbent.folder, folder / "draft")
-        grown = naming.write(draft, manifest, manifest.certainty.confidence)
-        if grown.files.get(GALLERY) != manifest.files.get(GALLERY):
+        if naming.gallery and any(naming.pictured[name].views or manifest.pictures_of(name).views for name in due):
+            draft = shutil.copytree(incumbent.folder, folder / "draft")
+            grown = naming.write(draft, manifest, manifest.certainty.confidence)
             grown.model_copy(update={"parent": incumbent.sha256}).save(draft)
             request.manifest_sha256 = blobs.upload_bundle(Bundle.open(draft))
         stub.PublishViews(request, timeout=DEADLINE)
