@@ -9,9 +9,13 @@ from hypothesis import strategies as st
 
 from support.shelves import CHILLI, LIME, POP, SLOTS, WAFO, noisy, shelf
 from vendsight.core import boxes
+from vendsight.core.recognition.crop import Crop
+from vendsight.edge.shelf.memory import Item
+from vendsight.edge.shelf.names import Name
 from vendsight.edge.shelf.pixels.bare import Bare
 from vendsight.edge.shelf.pixels.comparison import Comparison
 from vendsight.edge.shelf.pixels.masks import share_of, whole_pixels
+from vendsight.edge.shelf.places import examine, print_correlation
 from vendsight.trainer.datasets.reader import read_dataset
 
 NO_BOXES = np.zeros((0, 4))
@@ -43,3 +47,16 @@ def test_in_a_real_cabinet_every_product_that_left_shows_as_a_change(cabinet_dat
         for xyxy in whole_pixels(before.xyxy[~np.isin(before.class_id, after.class_id)], before.size):
             shares.append(share_of(pictures.changed, whole_pixels(boxes.grow(xyxy, -0.2), before.size)))
     assert len(shares) == 15 and min(shares) > 0.4
+
+
+def test_a_faint_product_has_left_though_the_shelf_under_it_is_a_little_like_it():
+    box, rng = np.array([290.0, 80, 350, 140]), np.random.default_rng(0)
+    seam, own = (cv2.resize(rng.normal(size=(20, 20)), (60, 60))[..., None] for _ in range(2))
+    before, now = shelf(CHILLI), shelf(CHILLI)
+    for image, pattern in ((before, 4 * seam + 9 * own), (now, 2 * seam)):
+        image[boxes.region(boxes.grow(box, 0.3))] = 128
+        image[boxes.region(box)] = 128 + pattern
+    item = Item("faint", box, (Crop.cut(before, box, np.full((1, 1), 255, np.uint8)),), Name())
+    pictures = compared(before, now, box[None])
+    (place,) = examine([item], box[None], pictures)
+    assert print_correlation(box, place.weights, pictures) > 0.3 and place.is_disturbed

@@ -18,6 +18,7 @@ _BLINDED, _FLAT = 0.7, 4  # share of a box, and the energy of detail in it
 _NUDGE = 0.25  # of a box's size
 _WORTH_FITTING, _SAME_PRINT = 0.5, 0.8  # correlation
 OTHER_PRINT = 0.3  # correlation
+_FADED = 0.15  # of the energy in a print
 _PRINT_KEPT = 0.4
 _MOST_UNLIKE = 0.08  # of a nudged object's pixels
 
@@ -32,12 +33,12 @@ class Place:
     changed: float
     emptied: float  # now shows the shelf
     same_print: float
-    correlation: float  # of its print before and now, however faint
+    has_lost_its_print: bool  # however faint that was
     is_blinded: bool  # burnt out or black, and not for the object's own colour
 
     @property
     def is_touched(self) -> bool:
-        return self.changed >= 0.06 or self.correlation < OTHER_PRINT
+        return self.changed >= 0.06 or self.has_lost_its_print
 
     @property
     def still_shows(self) -> bool:
@@ -47,7 +48,7 @@ class Place:
     @property
     def is_disturbed(self) -> bool:
         """Whether the place no longer looks like the object. Behind a new neighbour, a little of its print will do."""
-        if self.emptied >= 0.25 or self.is_blinded or (self.correlation < OTHER_PRINT and self.same_print < 0.25):
+        if self.emptied >= 0.25 or self.is_blinded or (self.has_lost_its_print and self.same_print < 0.25):
             return True
         return self.changed >= 0.5 and (self.same_print < 0.25 or self.emptied >= 0.1)
 
@@ -74,9 +75,15 @@ def examine(items: Sequence[Item], xyxy: Array, pictures: Comparison) -> list[Pl
         differs, emptied = (float(np.average(mask, weights=weights)) for mask in (changed, changed & shelf))
         is_blinded = bool(pictures.blind[region].mean() >= _BLINDED and pictures.now.energy[region].mean() < _FLAT)
         same_print = 0 if item.hidden else float((weights * difference.same_print[region]).sum() / printed)
-        correlation = print_correlation(box, weights, pictures)
-        places.append(Place(box, outline, weights, differs, emptied, same_print, correlation, is_blinded))
+        is_lost = _has_lost_its_print(box, weights, pictures)
+        places.append(Place(box, outline, weights, differs, emptied, same_print, is_lost, is_blinded))
     return places
+
+
+def _has_lost_its_print(xyxy: Array, weights: Array, pictures: Comparison) -> bool:
+    """A bare shelf can correlate a little with what lay on it, but has far less print."""
+    had, has = ((weights * each.energy[boxes.region(xyxy)]).sum() for each in (pictures.before, pictures.now))
+    return print_correlation(xyxy, weights, pictures) < (2 if has < _FADED * had else 1) * OTHER_PRINT
 
 
 def print_correlation(xyxy: Array, weights: Array, pictures: Comparison) -> float:
