@@ -4,6 +4,7 @@ every sample, and on request one broken safeguard."""
 import json
 import os
 import sys
+import threading
 import time
 from dataclasses import replace
 
@@ -39,12 +40,13 @@ def _without_flushing() -> None:
 
 
 def _without_revisions() -> None:
-    correct = Visits.correct
+    correct, turn = Visits.correct, threading.Lock()
 
     def overwrite(self, request, author):
-        with self._database.read() as connection:
-            request.revision = read_visit(connection, request.number).revision
-        return correct(self, request, author)
+        with turn:  # or two at once would read the same revision, and the check would still hold
+            with self._database.read() as connection:
+                request.revision = read_visit(connection, request.number).revision
+            return correct(self, request, author)
 
     Visits.correct = overwrite
 
