@@ -75,7 +75,8 @@ class RoundBatches:
             source = self._site(rng) if rng.random() < _BORROWED or not self._products[site] else site
             if products := self._products[source]:
                 self._put(rng, canvas, products[rng.integers(len(products))], at_home=source == site)
-        augmenter.scatter(rng, canvas, self._photo_count(rng), self._photos)
+        if self._photos:
+            augmenter.scatter(rng, canvas, self._photo_count(rng), self._photos)
         if len(augmenter.library.classes):
             augmenter.scatter(rng, canvas, int(rng.integers(1, crowd + 3)))
         return augmenter.lit(rng, canvas.scene())
