@@ -1,7 +1,7 @@
 """The bundle: a model folder whose manifest names and hashes every other file in it."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -106,6 +106,9 @@ class Manifest(BaseModel):
 
     def pictures_of(self, name: str) -> Pictured:
         return self.pictured.get(name, Pictured())
+
+    def not_yet_viewed(self, editions: Mapping[str, int]) -> list[str]:
+        return sorted(name for name, edition in editions.items() if self.pictures_of(name).viewed != edition)
 
     def output_shapes(self, input_wh: tuple[int, int]) -> list[tuple[int, ...]]:
         grids = [(1, input_wh[1] // stride, input_wh[0] // stride) for stride in self.strides]

@@ -33,8 +33,9 @@ class Gallery:
         palettes = {key: values.astype(np.float16) for key, values in vars(self.palettes).items()}
         np.savez(path, centre=self.centre, axes=self.axes, names=self.names, **vars(self.patches), **palettes)
 
-    def only(self, rows: Array) -> "Gallery":
-        return replace(self, names=self.names[rows], patches=self.patches[rows], palettes=self.palettes[rows])
+    def without(self, rows: Sequence[int]) -> "Gallery":
+        kept = np.delete(np.arange(len(self.names)), rows)
+        return replace(self, names=self.names[kept], patches=self.patches[kept], palettes=self.palettes[kept])
 
     def likeness_of_view(self, row: int) -> Array:
         return self.likeness(self.patches[np.array(row)][np.array(0)], self.palettes[np.array(row)])

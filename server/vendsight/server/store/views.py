@@ -48,9 +48,7 @@ class Views:
 
 
 def has_viewed(manifest: Manifest, editions: Mapping[str, int]) -> bool:
-    return RECOGNISER not in manifest.files or all(
-        manifest.pictures_of(name).viewed == edition for name, edition in editions.items()
-    )
+    return RECOGNISER not in manifest.files or not manifest.not_yet_viewed(editions)
 
 
 def _must_wait(connection: Connection) -> bool:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from vendsight.core.arrays import Array
-from vendsight.core.bundle import RECOGNISER, Bundle, Certainty, Manifest
+from vendsight.core.bundle import RECOGNISER, Bundle, Certainty
 from vendsight.core.progress import Progress, silent
 from vendsight.core.recognition.crop import Crop
 from vendsight.core.recognition.gallery import Gallery, best_by_name
@@ -24,7 +24,7 @@ def with_pictures(
 ) -> tuple[Naming, dict[str, str]]:
     """With what each product that was looked at still needs, if anything. An earlier edition's views are replaced."""
     manifest, recogniser = bundle.manifest, Recogniser.load(bundle)
-    due = not_yet_viewed(manifest, editions)
+    due = manifest.not_yet_viewed(editions)
     views = {name: most_varied([view for view in views_of(name) if shows_something(view.crop)]) for name in due}
     counts = {name: len(own) for name, own in views.items()}
     needs = {name: "" if counts[name] else "other photographs: these are blank, dark or blurred" for name in due}
@@ -32,24 +32,20 @@ def with_pictures(
     if recogniser:
         old = recogniser.gallery
         stale = [row for name in due for row in _last_rows(old, name, manifest.pictures_of(name).views)]
-        rest = Recogniser(recogniser.encoder, old.only(np.delete(np.arange(len(old.names)), stale)))
+        rest = Recogniser(recogniser.encoder, old.without(stale))
         gallery = with_views(rest, [view for own in views.values() for view in own], progress)
         useless = list[int]()
         for name in filter(counts.get, due):
             rows = _last_rows(gallery, name, counts[name])
             is_useful, needs[name] = _vet(gallery, rows, manifest.certainty)
             counts[name], useless = int(is_useful.sum()), [*useless, *rows[~is_useful]]
-        gallery = gallery.only(np.delete(np.arange(len(gallery.names)), useless))
+        gallery = gallery.without(useless)
         naming = replace(naming, encoder=bundle.verified(RECOGNISER), gallery=gallery)
     looked_at = {
         name: manifest.pictures_of(name).model_copy(update={"viewed": editions[name], "views": counts[name]})
         for name in due
     }
     return replace(naming, pictured=manifest.pictured | looked_at), needs
-
-
-def not_yet_viewed(manifest: Manifest, editions: Mapping[str, int]) -> list[str]:
-    return sorted(name for name, edition in editions.items() if manifest.pictures_of(name).viewed != edition)
 
 
 def shows_something(crop: Crop) -> bool:

@@ -47,7 +47,7 @@ def judge(candidate: Record, incumbent: Record, published: Marks, held_out: int,
         faults = [f"Not enough evidence yet: {held_out} samples are held out, and the gate needs {LEAST_HELD_OUT}"]
     elif not new and after.quality.mean() <= before.quality.mean() + _LEAST_GAIN:
         faults.append(f"No better in the field: {field}")
-    elif not new and not _is_a_gain(candidate, incumbent, _LEAST_GAIN):
+    elif not new and not _is_a_gain(candidate, incumbent):
         faults.append(f"Not enough evidence yet: {field} is within the noise of {held_out} held-out samples")
     base = f"base mAP50-95 {_map(candidate.base):.3f} against the published {_map(published):.3f}"
     reason = ". ".join(faults) or (f"Learnt {', '.join(new)}" if new else "Better") + f": {field}; {base}"
@@ -83,12 +83,13 @@ def _pooled(record: Record) -> Array:
     return np.concatenate([record.reviewed.quality, record.filled.quality])
 
 
-def _is_a_gain(after: Record, before: Record, by: float) -> bool:
+def _is_a_gain(after: Record, before: Record) -> bool:
     """In what people labelled; or, since that is little, in all the scenes, with what people labelled no lower."""
-    if clearly_above(field_marks(after).quality, field_marks(before).quality, 0.95, by):
+    if clearly_above(field_marks(after).quality, field_marks(before).quality, 0.95, _LEAST_GAIN):
         return True
-    no_lower = after.reviewed.quality.sum() >= before.reviewed.quality.sum() + by * len(before.reviewed.quality)
-    return no_lower and clearly_above(_pooled(after), _pooled(before), 0.975, by)
+    now, then = after.reviewed.quality, before.reviewed.quality
+    no_lower = now.sum() >= then.sum() + _LEAST_GAIN * len(then)
+    return no_lower and clearly_above(_pooled(after), _pooled(before), 0.975, _LEAST_GAIN)
 
 
 def _map(marks: Marks) -> float:

@@ -10,7 +10,7 @@ from vendsight.core.channel import DEADLINE, TRANSFER_DEADLINE
 from vendsight.core.transfer import Blobs
 from vendsight.protos.v1 import trainer_pb2 as pb
 from vendsight.protos.v1.trainer_pb2_grpc import TrainerServiceStub
-from vendsight.trainer.recognition.pictures import not_yet_viewed, with_pictures
+from vendsight.trainer.recognition.pictures import with_pictures
 from vendsight.trainer.rounds.pictures import views_of
 from vendsight.trainer.rounds.workspace import that_decode
 
@@ -25,7 +25,7 @@ def view_new_pictures(stub: TrainerServiceStub, blobs: Blobs, folder: Path) -> N
     try:
         incumbent = blobs.download_bundle(basis.incumbent_sha256, folder / "incumbent")
         manifest = incumbent.manifest
-        due = not_yet_viewed(manifest, basis.editions)
+        due = manifest.not_yet_viewed(basis.editions)
         blobs.download({folder / p.image.sha256: p.image.sha256 for p in basis.photos if p.class_name in due})
         naming, needs = with_pictures(incumbent, basis.editions, partial(views_of, basis, folder, samples))
         request = pb.PublishViewsRequest(incumbent_sha256=basis.incumbent_sha256, editions=basis.editions, needs=needs)
